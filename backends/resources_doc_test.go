@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 	"github.com/muster/muster/resources"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/backends/googlebatch"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 	"github.com/muster/muster/retry"
 )
 

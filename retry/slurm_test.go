@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 	"github.com/muster/muster/retry"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/backends/googlebatch"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 )
 
 func suite(open func(executor.Site) (executor.Executor, error)) executortest.Suite {

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 )
 
 var errRateLimit = status.Error(codes.ResourceExhausted, "Quota exceeded for quota metric 'Read requests'")

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 )
 
 func TestLegalLabelsArriveUnchanged(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/batchtest"
+	"github.com/muster/muster/internal/testing/batchtest"
 	"github.com/muster/muster/resources"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 // family is a job whose processes get away in each of the usual ways, and ignore SIGTERM. It runs until a file named

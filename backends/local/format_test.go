@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/oldstate"
+	"github.com/muster/muster/internal/testing/oldstate"
 )
 
 func TestFormat1Opens(t *testing.T) {

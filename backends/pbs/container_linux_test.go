@@ -3,8 +3,8 @@ package pbs_test
 import (
 	"testing"
 
-	"github.com/muster/muster/internal/container/containertest"
-	"github.com/muster/muster/internal/pbslab"
+	"github.com/muster/muster/internal/testing/containertest"
+	"github.com/muster/muster/internal/testing/pbslab"
 )
 
 func TestContainers(t *testing.T) {

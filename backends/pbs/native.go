@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/qsubopt"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )

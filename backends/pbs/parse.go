@@ -1,9 +1,9 @@
 package pbs
 
 import (
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
+	"github.com/muster/muster/backends/pbs/internal/qsubscript"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/qsubopt"
-	"github.com/muster/muster/internal/qsubscript"
 )
 
 // ParseScript reads a script's #PBS directives as the dialect's qsub would, and returns the job that runs it. It

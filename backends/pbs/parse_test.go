@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/headercases"
+	"github.com/muster/muster/internal/testing/headercases"
 	"github.com/muster/muster/resources"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/pbslab"
+	"github.com/muster/muster/internal/testing/pbslab"
 	"github.com/muster/muster/resources"
 )
 

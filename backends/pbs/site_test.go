@@ -17,7 +17,7 @@ import (
 
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/pbslab"
+	"github.com/muster/muster/internal/testing/pbslab"
 	"github.com/muster/muster/resources"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/muster/muster/internal/container/containertest"
+	"github.com/muster/muster/internal/testing/containertest"
 	"github.com/muster/muster/resources"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 )
 
 // quickTimeouts makes commands give up on a silent controller soon.

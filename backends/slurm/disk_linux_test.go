@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/slurmlab"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/slurmlab"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 // mayMount reports whether this process has mounts of its own. If not, it has run the test in one that has.

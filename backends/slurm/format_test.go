@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/oldstate"
+	"github.com/muster/muster/internal/testing/oldstate"
 )
 
 // PBS keeps the same records.

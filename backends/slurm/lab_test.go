@@ -19,7 +19,7 @@ import (
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 )
 

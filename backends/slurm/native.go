@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/sbatchopt"
 	"github.com/muster/muster/resources"
 )
 

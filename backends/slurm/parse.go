@@ -1,8 +1,8 @@
 package slurm
 
 import (
+	"github.com/muster/muster/backends/slurm/internal/sbatchscript"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/sbatchscript"
 )
 
 // ParseScript reads a script's directives as sbatch would, and returns the job that runs it. It reads no file and

@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/headercases"
+	"github.com/muster/muster/internal/testing/headercases"
 	"github.com/muster/muster/resources"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
-	"github.com/muster/muster/internal/sbatchopt"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 

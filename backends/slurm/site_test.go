@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 )
 

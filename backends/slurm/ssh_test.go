@@ -20,8 +20,8 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/sshlab"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/sshlab"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 // overSSH puts a login node between the rig and its lab. As at a real site, the sessions there know how to reach

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/muster/muster/internal/pbslab"
+	"github.com/muster/muster/internal/testing/pbslab"
 )
 
 func TestOnPBS(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/backends/slurm/slurmtest"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/sshlab"
+	"github.com/muster/muster/internal/testing/sshlab"
 )
 
 func TestOnSlurm(t *testing.T) {

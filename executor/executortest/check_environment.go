@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/leftover"
+	"github.com/muster/muster/internal/testing/leftover"
 	"github.com/muster/muster/resources"
 )
 

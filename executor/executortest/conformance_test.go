@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 // actOut does on the fake what act.sh does on a machine.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/leftover"
+	"github.com/muster/muster/internal/testing/leftover"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/container"
-	"github.com/muster/muster/internal/jobscript"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/jobenv"
-	"github.com/muster/muster/internal/jobscript"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/strictjson"

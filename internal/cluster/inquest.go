@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/jobscript"
+	"github.com/muster/muster/internal/cluster/jobscript"
 )
 
 // terminated is the exit code after SIGTERM.

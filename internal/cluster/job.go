@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/jobscript"
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/tally"
 )
 

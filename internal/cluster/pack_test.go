@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/jobscript"
 )
 
 // packOf returns a pack of one slot and two allocations, the first of which has begun.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/jobscript"
+	"github.com/muster/muster/internal/cluster/jobscript"
 )
 
 const awaitingRecord = "it has left the queue, and its record has yet to show in StateDir"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/container/containertest"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/testing/containertest"
 )
 
 // open returns a local executor with two GPUs that do not exist.

@@ -19,10 +19,10 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/container"
-	"github.com/muster/muster/internal/container/containertest"
 	"github.com/muster/muster/internal/launch"
-	"github.com/muster/muster/internal/leftover"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/containertest"
+	"github.com/muster/muster/internal/testing/leftover"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 

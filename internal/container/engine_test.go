@@ -20,8 +20,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/muster/muster/internal/container/containertest"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/testing/containertest"
 )
 
 const (

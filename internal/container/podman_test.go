@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/container/containertest"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/containertest"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 

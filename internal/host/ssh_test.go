@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/sshlab"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/sshlab"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func connect(t *testing.T, lab *sshlab.Lab, config ...string) host.Host {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func TestAShellReadsBackEveryWord(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/backends/slurm"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 )
 
 // Start starts a cluster, which takes under a second, and returns the options that reach it and no other cluster,

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/muster/muster/internal/slurmlab"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/slurmlab"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func TestEveryRowAtASmallSize(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 )
 

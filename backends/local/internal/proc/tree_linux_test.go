@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func TestStrayIsKilledHoweverLongTheCallerWasStarved(t *testing.T) {

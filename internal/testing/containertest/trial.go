@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/leftover"
+	"github.com/muster/muster/internal/testing/leftover"
 )
 
 // Subject is an executor whose jobs run on this machine, and can run the image.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/sbatchopt"
 	"github.com/muster/muster/internal/suggest"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
 	"github.com/muster/muster/internal/directive"
-	"github.com/muster/muster/internal/qsubopt"
 	"github.com/muster/muster/resources"
 )
 

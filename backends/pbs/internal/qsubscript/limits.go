@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/qsubopt"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/muster/muster/internal/leftover"
+	"github.com/muster/muster/internal/testing/leftover"
 )
 
 func TestOnlyWhatOutlastsPatienceIsLeft(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/sbatchopt"
 	"github.com/muster/muster/internal/suggest"
 )
 

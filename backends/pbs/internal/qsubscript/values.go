@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/qsubopt"
 	"github.com/muster/muster/internal/suggest"
 )
 

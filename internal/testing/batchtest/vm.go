@@ -22,7 +22,7 @@ import (
 	"cloud.google.com/go/batch/apiv1/batchpb"
 	logtype "google.golang.org/genproto/googleapis/logging/type"
 
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 const (

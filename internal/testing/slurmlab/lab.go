@@ -24,7 +24,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/backends/slurm"
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 // ErrUnavailable means that this machine cannot run a lab.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 type recorder struct {

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/muster/muster/internal/leftover"
-	"github.com/muster/muster/internal/slurmlab"
+	"github.com/muster/muster/internal/testing/leftover"
+	"github.com/muster/muster/internal/testing/slurmlab"
 )
 
 const patience, tick = time.Minute, 50 * time.Millisecond

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
-	"github.com/muster/muster/internal/qsubopt"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )

@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/testtool"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 var (
