@@ -58,6 +58,7 @@ type Status struct {
 	State       State
 	Cause       Cause
 	Message     string // the scheduler's own words
+	Blocked     bool   // Pending because the request exceeds a limit; never for Held, Unconfirmed or Upstream
 	ExitCode    int    // 128+n after signal n; -1 when there is none
 	Resumes     int    // how often the job has been started again
 	Submitted   time.Time
@@ -86,8 +87,8 @@ func (s Status) Err() error {
 
 // sameProgress reports whether a watcher has nothing to learn from t after s. PeakMemory creeps, so it is left out.
 func (s Status) sameProgress(t Status) bool {
-	return s.State == t.State && s.Cause == t.Cause && s.Message == t.Message && s.Tasks == t.Tasks &&
-		s.Resumes == t.Resumes && s.Queue == t.Queue && s.MachineType == t.MachineType && s.Zone == t.Zone &&
+	return s.State == t.State && s.Cause == t.Cause && s.Message == t.Message && s.Blocked == t.Blocked &&
+		s.Tasks == t.Tasks && s.Resumes == t.Resumes && s.Queue == t.Queue && s.MachineType == t.MachineType && s.Zone == t.Zone &&
 		s.Started.Equal(t.Started) && slices.Equal(s.NativeIDs, t.NativeIDs) && slices.Equal(s.Nodes, t.Nodes)
 }
 

@@ -143,6 +143,9 @@ func reason(s executor.Status) string {
 	if s.Cause == executor.Exited {
 		cause = fmt.Sprintf("exit code %d", s.ExitCode)
 	}
+	if s.Blocked {
+		cause = "blocked by " + cause
+	}
 	if cause == "" || s.Message == "" {
 		return cause + s.Message
 	}

@@ -21,6 +21,7 @@ type (
 		State       executor.State
 		Cause       executor.Cause `json:",omitempty"`
 		Message     string         `json:",omitempty"`
+		Blocked     bool           `json:",omitempty"`
 		ExitCode    int
 		Resumes     int             `json:",omitempty"`
 		Submitted   time.Time       `json:",omitzero"`

@@ -71,7 +71,7 @@ func (t *Tally) Apply(job *executor.Status, canceled bool) {
 		}
 		return
 	}
-	job.Cause, job.Message = "", ""
+	job.Cause, job.Message, job.Blocked = "", "", false
 	if c.Pending+c.Running > 0 {
 		job.State = executor.Running
 		return
