@@ -125,6 +125,8 @@ type Capabilities struct {
 	Native       bool
 	Signal       bool // Backend.Signal
 
+	// KeepsCancelReason says that Cancel stores [CancelReason] as the Status.Message of what it cancels.
+	KeepsCancelReason bool
 	// FitsItself says that Plan and Submit check the request against the site themselves, in place of the core.
 	FitsItself bool
 	// PackAllocates says that a Pack asks the scheduler for CheckedJob.Allocation, which must then fit the site.

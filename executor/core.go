@@ -82,6 +82,7 @@ func (c *core) Plan(ctx context.Context, job Job) (plan Plan, err error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	plan.KeepsCancelReason = c.caps.KeepsCancelReason
 	if plan.Backend == "" {
 		plan.Backend = c.caps.Name
 	}

@@ -55,7 +55,7 @@ type Executor interface {
 	Signal(ctx context.Context, name string, ids ...ID) error
 
 	// Cancel asks jobs or tasks to end: SIGTERM, a grace period, SIGKILL. It returns at once; the state becomes
-	// Canceled when the processes are gone. Canceling what has ended does nothing.
+	// Canceled when the processes are gone. Canceling what has ended does nothing. See [WithCancelReason].
 	Cancel(ctx context.Context, ids ...ID) error
 
 	// Forget removes ended jobs' records and logs, and frees their keys. It refuses, with ErrWrongState, a live
@@ -78,6 +78,8 @@ type Plan struct {
 	Native    string            // what the scheduler would be given: its options and script, or JSON
 	Shell     []string          // a command that opens an interactive shell on the same resources, if there is one
 	Notes     []string          // what was rounded, chosen, or could not be checked
+
+	KeepsCancelReason bool // the backend stores the reason of [WithCancelReason]
 }
 
 // Filter selects what [Executor.List] yields. The zero Filter selects every job.

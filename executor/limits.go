@@ -10,6 +10,7 @@ const (
 	maxTasksBytes  = 256 << 20   // the arguments and variables of all tasks together
 	maxScriptBytes = 4 << 20
 	maxTextBytes   = 64 << 10 // Key, Name, a label, a native option
+	maxReasonBytes = 1024     // WithCancelReason
 	maxPathBytes   = 4095
 	maxListLength  = 10_000 // Labels, Mounts, After, one backend's Native
 	maxResumes     = 1000

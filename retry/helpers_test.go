@@ -152,7 +152,7 @@ type wordless struct{ executor.Executor }
 
 func (w wordless) Plan(ctx context.Context, job executor.Job) (executor.Plan, error) {
 	plan, err := w.Executor.Plan(ctx, job)
-	plan.Backend = "wordless"
+	plan.KeepsCancelReason = false
 	return plan, err
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/withdrawal"
 	"github.com/muster/muster/resources"
 	"github.com/muster/muster/retry"
 )
@@ -155,7 +154,8 @@ func TestNotifyHearsEachChangeOnce(t *testing.T) {
 		}}
 		mustRun(t, plainJob(), p, fake(t, stuck), fake(t, outcome{Wait: time.Minute, Run: time.Minute}))
 		require.Equal(t, []string{
-			"1 0 pending no GPUs left", "1 0 canceled " + withdrawal.Message, "2 1 pending ", "2 1 running ", "2 1 succeeded ",
+			"1 0 pending no GPUs left", "1 0 canceled withdrawn to run elsewhere, since it had not begun in time",
+			"2 1 pending ", "2 1 running ", "2 1 succeeded ",
 		}, heard)
 	})
 }

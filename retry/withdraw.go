@@ -8,8 +8,11 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
-	"github.com/muster/muster/internal/withdrawal"
 )
+
+// withdrawnReason is the reason for which Run cancels an attempt in order to move it. It lets a restarted program tell
+// that cancel from anyone else's, which must stand. It is stored with jobs, so it never changes.
+const withdrawnReason = "withdrawn to run elsewhere, since it had not begun in time"
 
 func begun(s executor.Status) bool { return s.State != executor.Pending || !s.Started.IsZero() }
 
@@ -76,7 +79,7 @@ func (w *work) withdraw(ctx context.Context, a *attempt, asked *cancelState) err
 		return nil
 	}
 	*asked = unanswered
-	if err := w.on[a.Executor].Cancel(withdrawal.Mark(ctx), s.ID); err != nil {
+	if err := w.on[a.Executor].Cancel(executor.WithCancelReason(ctx, withdrawnReason), s.ID); err != nil {
 		return err
 	}
 	*asked = accepted
@@ -102,13 +105,13 @@ func (w *work) wasWithdrawn(ctx context.Context, a *attempt, asked cancelState) 
 	if !w.mayMove(a) || onlyThisRun && asked != unanswered {
 		return false
 	}
-	if plan, err := w.on[a.Executor].Plan(ctx, a.Job); err == nil && withdrawal.KeptBy(plan.Backend) {
+	if plan, err := w.on[a.Executor].Plan(ctx, a.Job); err == nil && plan.KeepsCancelReason {
 		return false
 	}
 	return w.looksWithdrawn(a) && len(w.successors(ctx, a)) > 0
 }
 
-func marked(run executor.Status) bool { return run.Message == withdrawal.Message }
+func marked(run executor.Status) bool { return run.Message == withdrawnReason }
 
 // instant is how old a status may be when a Cancel that rests on it arrives, and how long a job may then take to end
 // beyond its Grace.

@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/backends/local/internal/proc"
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/withdrawal"
 )
 
 func (b *backend) Signal(ctx context.Context, name string, ids []executor.ID) error {
@@ -25,7 +24,7 @@ func (b *backend) Cancel(ctx context.Context, ids []executor.ID) error {
 // control signals jobs and tasks or, with no signal, cancels them. Another process's are left to that process.
 func (b *backend) control(ctx context.Context, signal string, ids []executor.ID) error {
 	b.mu.Lock()
-	others := b.controlOwn(signal, withdrawal.MessageOf(ctx), ids)
+	others := b.controlOwn(signal, executor.CancelReason(ctx), ids)
 	b.mu.Unlock()
 
 	var errs []error
@@ -47,7 +46,7 @@ func (b *backend) control(ctx context.Context, signal string, ids []executor.ID)
 	for owner, jobs := range targets {
 		if b.store == nil { // they were submitted just now
 			errs = append(errs, b.control(ctx, signal, slices.Collect(maps.Keys(jobs))))
-		} else if err := b.store.Ask(ctx, owner, record.Request{Signal: signal, Message: withdrawal.MessageOf(ctx), Targets: jobs}); err != nil {
+		} else if err := b.store.Ask(ctx, owner, record.Request{Signal: signal, Message: executor.CancelReason(ctx), Targets: jobs}); err != nil {
 			for id := range jobs {
 				errs = append(errs, &executor.IDError{ID: id, Err: err})
 			}

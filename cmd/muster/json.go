@@ -40,6 +40,8 @@ type (
 		Native    string
 		Shell     []string `json:",omitempty"`
 		Notes     []string `json:",omitempty"`
+
+		KeepsCancelReason bool `json:",omitempty"`
 	}
 )
 

@@ -18,7 +18,7 @@ var keyChecks = []check{
 	{name: "Namespaces", run: checkNamespaces},
 	{name: "Restart", run: checkRestart},
 	{name: "CancelFromElsewhere", run: checkCancelFromElsewhere},
-	{name: "Withdrawal", run: checkWithdrawal},
+	{name: "CancelReason", run: checkCancelReason},
 }
 
 func checkKeys(c *trial) {

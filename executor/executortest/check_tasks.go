@@ -15,7 +15,7 @@ var taskChecks = bothLayouts(
 	taskCheck{name: "CancelOne", run: checkCancelOneTask},
 	taskCheck{name: "CancelWaiting", run: checkCancelWaitingTask, uses: []feature{useAfter}},
 	taskCheck{name: "CancelAll", run: checkCancelAllTasks},
-	taskCheck{name: "Withdrawal", run: checkTaskWithdrawal},
+	taskCheck{name: "CancelReason", run: checkTaskCancelReason},
 )
 
 // taskCheck is a check that must hold with and without a Pack.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/deepcopy"
-	"github.com/muster/muster/internal/withdrawal"
 	"github.com/muster/muster/resources"
 )
 
@@ -28,7 +27,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 		Name:       "fake",
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true, Tasks: true,
-		After: true, Resume: true, Grace: true, Native: true, Signal: true,
+		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true,
 		FitsItself: b.opts.Site.Inventory == nil,
 		Poll:       time.Minute, // every change is notified
 	}
@@ -205,7 +204,7 @@ func (b *backend) Cancel(ctx context.Context, ids []executor.ID) error {
 		}
 		j.canceled = j.canceled || id == j.id
 		for _, r := range runs {
-			r.cancel(withdrawal.MessageOf(ctx))
+			r.cancel(executor.CancelReason(ctx))
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 		Name: b.opts.Name, NativeKeys: b.opts.NativeKeys, Poll: b.opts.Poll, PackAllocates: true,
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true, Native: true,
-		Signal: true, Image: true, PathMounts: true,
+		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true,
 	}
 }
 

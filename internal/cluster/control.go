@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster/jobscript"
-	"github.com/muster/muster/internal/withdrawal"
 )
 
 // refusals is why a call failed for some of its IDs.
@@ -30,7 +30,8 @@ func (b *backend) Cancel(ctx context.Context, ids []executor.ID) error {
 	var queued []executor.ID
 	unrecorded := map[executor.ID]error{}
 	marker := stamp()
-	marker.message = withdrawal.MessageOf(ctx)
+	marker.message = executor.CancelReason(ctx)
+	marker.verbatim = marker.message != strings.TrimSpace(marker.message)
 	err := b.store.with(ctx, ids, func(chosen *selection) error {
 		var live []executor.ID
 		var markers []entry

@@ -53,6 +53,7 @@ type record struct {
 	cause    executor.Cause
 	exitCode int // -1 if there is none
 	message  string
+	verbatim bool // the message keeps the white space around it
 	peak     resources.Bytes
 	outside  bool          // the script was signalled by someone else
 	refused  bool          // the scheduler would not take the job
@@ -86,7 +87,9 @@ func parseRecord(text string) *record {
 	var message []string
 	for line := range strings.Lines(text) {
 		if line == "end\n" {
-			r.message = strings.TrimSpace(strings.Join(message, "\n"))
+			if r.message = strings.Join(message, "\n"); !r.verbatim {
+				r.message = strings.TrimSpace(r.message)
+			}
 			return r
 		}
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
@@ -130,6 +133,8 @@ func (r *record) set(key, value string) bool {
 		r.nodes = strings.Fields(value)
 	case "outside":
 		r.outside = true
+	case "verbatim":
+		r.verbatim = true
 	case "refused":
 		r.refused = true
 	}
@@ -152,8 +157,9 @@ func (r *record) bytes() []byte {
 	for _, slot := range slices.Sorted(maps.Keys(r.cuts)) {
 		add(true, "cut %d %d", slot, r.cuts[slot])
 	}
-	for line := range strings.Lines(r.message) {
-		add(true, "message %s", strings.TrimSuffix(line, "\n"))
+	add(r.verbatim, "verbatim")
+	for line := range strings.SplitSeq(r.message, "\n") {
+		add(r.message != "", "message %s", line)
 	}
 	return append(text, "end\n"...)
 }
