@@ -5,6 +5,7 @@ package host_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -52,6 +54,10 @@ func contract(t *testing.T, h host.Host) {
 		"create many":           createMany,
 		"one winner":            oneWinner,
 		"remove":                remove,
+		"remove needs no room":  removeWithoutScratch,
+		"revalidate":            revalidate,
+		"touch":                 touch,
+		"delete":                deleteFiles,
 		"any byte":              anyByte,
 		"forbidden isn't gone":  forbidden,
 		"nothing asked or done": nothing,
@@ -162,12 +168,19 @@ func read(t *testing.T, h host.Host) {
 
 func publish(t *testing.T, h host.Host) {
 	root := t.TempDir()
-	files := []host.File{{Path: "a", Data: []byte("1")}, {Path: "sub/run", Mode: 0o700}}
+	files := []host.File{
+		{Path: "a", Data: []byte("1")}, {Path: "sub/run", Mode: 0o700},
+		{Path: "sub/quick", Data: []byte("2"), Unsynced: true}, {Path: "sub", Mode: fs.ModeDir}, {Path: "deep/er", Mode: fs.ModeDir},
+	}
 	require.NoError(t, h.Publish(t.Context(), root+"/new/job", files))
 	want := map[string]fs.FileMode{
 		"new": 0o700, "new/.tmp": 0o700, "new/job": 0o700, "new/job/a": 0o600, "new/job/sub": 0o700, "new/job/sub/run": 0o700,
+		"new/job/sub/quick": 0o600, "new/job/deep": 0o700, "new/job/deep/er": 0o700,
 	}
 	assert.Equal(t, want, tree(t, root))
+	assert.DirExists(t, root+"/new/job/deep/er")
+	quick, _ := os.ReadFile(root + "/new/job/sub/quick")
+	assert.Equal(t, "2", string(quick))
 
 	assert.ErrorIs(t, h.Publish(t.Context(), root+"/new/job", []host.File{{Path: "b"}}), fs.ErrExist)
 	assert.Equal(t, want, tree(t, root))
@@ -192,10 +205,11 @@ func create(t *testing.T, h host.Host) {
 	write(t, dir+"/sub/old", "kept")
 	errs, err := h.Create(t.Context(), []host.File{
 		{Path: dir + "/new", Data: []byte("x")}, {Path: dir + "/run", Mode: 0o700},
-		{Path: dir + "/sub/old"}, {Path: dir + "/sub"}, {Path: dir + "/no/such"},
+		{Path: dir + "/sub/old"}, {Path: dir + "/sub"}, {Path: dir + "/no/such"}, {Path: dir + "/run"},
+		{Path: dir + "/sub/old", Data: []byte("x")}, {Path: dir + "/sub", Data: []byte("x")}, {Path: dir + "/no/such", Data: []byte("x")},
 	})
 	require.NoError(t, err)
-	for i, want := range []error{nil, nil, fs.ErrExist, fs.ErrExist, fs.ErrNotExist} {
+	for i, want := range []error{nil, nil, fs.ErrExist, fs.ErrExist, fs.ErrNotExist, fs.ErrExist, fs.ErrExist, fs.ErrExist, fs.ErrNotExist} {
 		assert.ErrorIs(t, errs[i], want, i)
 	}
 	assert.Equal(t, map[string]fs.FileMode{"new": 0o600, "run": 0o700, "sub": 0o700, "sub/old": 0o600}, tree(t, dir))
@@ -228,13 +242,16 @@ func oneWinner(t *testing.T, h host.Host) {
 	for round := range 5 {
 		dir := root + "/" + strconv.Itoa(round)
 		published, created := make([]error, 4), make([]error, 4)
+		var marked atomic.Int32
 		var rivals sync.WaitGroup
 		for i, rival := range []host.Host{h, host.Local(), h, host.Local()} {
 			rivals.Go(func() {
 				published[i] = rival.Publish(t.Context(), dir, []host.File{{Path: "publisher", Data: []byte{byte(i)}}})
-				errs, err := rival.Create(t.Context(), []host.File{{Path: dir + "/creator", Data: []byte{byte(i)}}})
+				errs, err := rival.Create(t.Context(), []host.File{{Path: dir + "/creator", Data: []byte{byte(i)}}, {Path: dir + "/empty"}})
 				if assert.NoError(t, err) {
-					created[i] = errs[0]
+					if created[i] = errs[0]; !errors.Is(errs[1], fs.ErrExist) {
+						marked.Add(1)
+					}
 				}
 			})
 		}
@@ -250,7 +267,8 @@ func oneWinner(t *testing.T, h host.Host) {
 				}
 			}
 		}
-		assert.Len(t, tree(t, dir), 2)
+		assert.EqualValues(t, 1, marked.Load())
+		assert.Len(t, tree(t, dir), 3)
 	}
 	assert.Empty(t, tree(t, root+"/.tmp"))
 }
@@ -293,6 +311,14 @@ func anyByte(t *testing.T, h host.Host) {
 	require.NoError(t, err)
 	assert.Equal(t, text+"||*|", out.Stdout)
 
+	require.NoError(t, h.Revalidate(t.Context(), []string{dir}))
+	for _, change := range []func(context.Context, []string) ([]error, error){h.Touch, h.Delete} {
+		errs, err = change(t.Context(), []string{dir + "/" + name})
+		require.NoError(t, err)
+		assert.NoError(t, errs[0])
+	}
+	assert.NoFileExists(t, dir+"/"+name)
+
 	_, err = h.Remove(t.Context(), []string{dir})
 	require.NoError(t, err)
 	assert.NoDirExists(t, dir)
@@ -315,7 +341,11 @@ func forbidden(t *testing.T, h host.Host) {
 	require.NoError(t, err)
 	removed, err := h.Remove(t.Context(), []string{dir + "/job"})
 	require.NoError(t, err)
-	for _, err := range []error{listed[0].Err, got[0].Err, created[0], removed[0], h.Publish(t.Context(), dir+"/new", nil)} {
+	touched, err := h.Touch(t.Context(), []string{file})
+	require.NoError(t, err)
+	deleted, err := h.Delete(t.Context(), []string{file})
+	require.NoError(t, err)
+	for _, err := range []error{listed[0].Err, got[0].Err, created[0], removed[0], touched[0], deleted[0], h.Publish(t.Context(), dir+"/new", nil)} {
 		assert.ErrorContains(t, err, "ermission denied")
 		assert.NotErrorIs(t, err, fs.ErrNotExist)
 	}

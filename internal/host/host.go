@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
+	"slices"
 	"time"
 )
 
@@ -15,6 +17,9 @@ var ErrUnreachable = errors.New("no answer")
 // Host is safe for concurrent use. Paths are absolute and slash-separated, and may hold any byte but NUL. What it
 // creates is private to the user. A method's own error stands for the whole call; the errors of single paths match
 // fs.ErrNotExist and fs.ErrExist where those apply.
+//
+// NFS remembers for up to a minute that a name was missing, unless its directory is opened. So before any method
+// takes a path for missing, it opens the nearest directory above and tries once more.
 type Host interface {
 	// Account describes the user's session on the host. It may be cached.
 	Account(ctx context.Context) (Account, error)
@@ -29,15 +34,27 @@ type Host interface {
 	// Read opens each file anew and returns that part of it.
 	Read(ctx context.Context, spans []Span) ([]Content, error)
 
+	// Revalidate opens each directory without reading it, so that a network file system looks again at the names in
+	// it. One that cannot be opened is passed over.
+	Revalidate(ctx context.Context, dirs []string) error
+
 	// Publish creates dir, and its parents, with all the files (by relative path) or not at all. It fails with
 	// fs.ErrExist if dir is there.
 	Publish(ctx context.Context, dir string, files []File) error
 
-	// Create makes each file appear whole, by a hard link, unless it exists. It never creates a directory.
+	// Create makes each file appear whole, unless it exists: an empty one directly, and any other by a hard link from
+	// a draft beside it. It never creates a directory.
 	Create(ctx context.Context, files []File) ([]error, error)
+
+	// Touch sets the times of each file to now, by the file server's clock. It creates none.
+	Touch(ctx context.Context, paths []string) ([]error, error)
+
+	// Delete unlinks each file. A missing one is no error.
+	Delete(ctx context.Context, paths []string) ([]error, error)
 
 	// Remove takes each directory out of sight at once, by moving it into a hidden sibling directory, and then
 	// deletes it. A missing one is no error. What an interrupted Publish or Remove left there a day ago goes too.
+	// It needs no free space: on a disk too full even for a rename, the directory is deleted where it is.
 	Remove(ctx context.Context, dirs []string) ([]error, error)
 
 	// Interactive returns the command that runs args on the host with a terminal.
@@ -90,9 +107,26 @@ type Content struct {
 
 // File is a file to write.
 type File struct {
-	Path string
-	Data []byte
-	Mode fs.FileMode // 0 means 0600
+	Path     string
+	Data     []byte
+	Mode     fs.FileMode // 0 means 0600. In Publish, fs.ModeDir makes it an empty directory
+	Unsynced bool        // it need not outlast a crash of the host; a failure to close it still counts
+}
+
+// directories returns those that hold the files or are among them, by relative path, each after its parent.
+func directories(files []File) []string {
+	var dirs []string
+	for _, f := range files {
+		dir := path.Clean(f.Path)
+		if !f.Mode.IsDir() {
+			dir = path.Dir(dir)
+		}
+		for ; dir != "." && dir != "/"; dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
 }
 
 func (f File) mode() fs.FileMode {

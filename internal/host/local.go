@@ -62,9 +62,10 @@ func (local) Run(ctx context.Context, c Command) (Output, error) {
 }
 
 func (local) List(ctx context.Context, dirs []string) ([]Listing, error) {
+	opened := openedDirs{}
 	return each(ctx, dirs, func(dir string) Listing {
-		names, err := namesIn(dir)
-		if err != nil {
+		var names []string
+		if err := opened.try(dir, func() (err error) { names, err = namesIn(dir); return err }); err != nil {
 			return Listing{Err: err}
 		}
 		return Listing{Names: slices.DeleteFunc(names, func(name string) bool { return name[0] == '.' })}
@@ -72,7 +73,7 @@ func (local) List(ctx context.Context, dirs []string) ([]Listing, error) {
 }
 
 func namesIn(dir string) ([]string, error) {
-	f, err := os.Open(dir)
+	f, err := open(dir, os.O_RDONLY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -81,14 +82,22 @@ func namesIn(dir string) ([]string, error) {
 }
 
 func (local) Read(ctx context.Context, spans []Span) ([]Content, error) {
-	return each(ctx, spans, readSpan)
+	opened := openedDirs{}
+	return each(ctx, spans, func(span Span) (c Content) {
+		c.Err = opened.try(span.Path, func() error { c = readSpan(span); return c.Err })
+		return c
+	})
+}
+
+// open does not wait for the other end of a named pipe. That flag also spares package os four calls to fcntl.
+func open(path string, flag int, mode fs.FileMode) (*os.File, error) {
+	return os.OpenFile(path, flag|syscall.O_NONBLOCK, mode)
 }
 
 var errNotRegular = errors.New("not a regular file")
 
 func readSpan(span Span) Content {
-	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-	f, err := os.OpenFile(span.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := open(span.Path, os.O_RDONLY, 0)
 	if err != nil {
 		return Content{Err: err}
 	}

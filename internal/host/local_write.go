@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -8,16 +9,26 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
 )
 
-func (local) Publish(ctx context.Context, dir string, files []File) error {
+// syncsAtOnce lets the file system commit many files together. Canceling an array makes one for each task.
+const syncsAtOnce = 32
+
+func (local) Publish(ctx context.Context, dir string, files []File) (err error) {
 	dir = filepath.Clean(dir)
 	taken := &fs.PathError{Op: "publish", Path: dir, Err: fs.ErrExist}
-	if exists(dir) {
+	if seen(dir) && there(dir) {
 		return taken
 	}
 	stage := filepath.Join(scratchBeside(dir), scratchName())
-	defer os.RemoveAll(stage)
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(stage)
+		}
+	}()
 	if err := fill(ctx, stage, files); err != nil {
 		if errors.Is(err, fs.ErrExist) {
 			// Something else is in the way, which must not read as "dir is there".
@@ -29,54 +40,63 @@ func (local) Publish(ctx context.Context, dir string, files []File) error {
 	if err != nil {
 		return err
 	}
-	err = os.Rename(stage, dir)
-	switch {
-	case err == nil || isAt(staged, dir):
+	if err = os.Rename(stage, dir); err == nil || isAt(staged, dir) {
 		return nil
-	case errors.Is(err, fs.ErrExist) || exists(dir):
+	}
+	if errors.Is(err, fs.ErrExist) || seen(dir) {
 		return taken
 	}
 	return err
 }
 
 func fill(ctx context.Context, dir string, files []File) error {
-	// Directories come first, so that a stage which is swept away meanwhile is never made again in part.
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	err := os.Mkdir(dir, 0o700)
+	if err != nil {
+		err = os.MkdirAll(dir, 0o700)
 	}
-	for _, f := range files {
-		if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(f.Path)), 0o700); err != nil {
-			return err
-		}
-	}
-	for _, f := range files {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := writeNew(filepath.Join(dir, f.Path), f); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// writeNew syncs, because a network file system may report a full disk only then.
-func writeNew(path string, file File) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, file.mode())
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(file.Data); err == nil {
-		err = f.Sync()
+	// No parent is made from here on, so a stage that is swept away meanwhile is never made again in part.
+	for _, inner := range directories(files) {
+		if err := os.Mkdir(filepath.Join(dir, inner), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
-	if errors.Is(err, errors.ErrUnsupported) {
-		err = nil
+	var syncing errgroup.Group
+	syncing.SetLimit(syncsAtOnce)
+	for _, f := range files {
+		path := filepath.Join(dir, f.Path)
+		if err = cmp.Or(err, ctx.Err()); err != nil || f.Mode.IsDir() {
+			continue
+		}
+		if f.synced() {
+			syncing.Go(func() error { return writeNew(path, f) })
+		} else {
+			err = writeNew(path, f)
+		}
+	}
+	return cmp.Or(syncing.Wait(), err, ctx.Err())
+}
+
+func (f File) synced() bool { return len(f.Data) > 0 && !f.Unsynced }
+
+// writeNew heeds the errors of sync and close, because a network file system may report a full disk only then.
+func writeNew(path string, file File) error {
+	f, err := open(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, file.mode())
+	if err != nil {
+		return err
+	}
+	if len(file.Data) > 0 {
+		_, err = f.Write(file.Data)
+	}
+	if err == nil && file.synced() {
+		if err = f.Sync(); errors.Is(err, errors.ErrUnsupported) {
+			err = nil
+		}
 	}
 	return errors.Join(err, f.Close())
 }
-
-// syncsAtOnce lets the file system commit many files together. Canceling an array makes one for each task.
-const syncsAtOnce = 32
 
 func (local) Create(ctx context.Context, files []File) ([]error, error) {
 	errs := make([]error, 0, len(files))
@@ -85,16 +105,28 @@ func (local) Create(ctx context.Context, files []File) ([]error, error) {
 			return nil, err
 		}
 		drafts := make([]draft, len(batch))
-		var writing sync.WaitGroup
+		var syncing sync.WaitGroup
 		for i, f := range batch {
-			writing.Go(func() { drafts[i] = writeDraft(f) })
+			if f.synced() && len(batch) > 1 {
+				syncing.Go(func() { drafts[i] = writeDraft(f) })
+			} else if len(f.Data) > 0 {
+				drafts[i] = writeDraft(f)
+			}
 		}
-		writing.Wait()
+		syncing.Wait()
 		for i, f := range batch {
-			errs = append(errs, drafts[i].become(f.Path))
+			if len(f.Data) > 0 {
+				errs = append(errs, drafts[i].become(f.Path))
+			} else {
+				errs = append(errs, createAt(f.Path, f))
+			}
 		}
 	}
 	return errs, nil
+}
+
+func createAt(path string, f File) error {
+	return openedDirs{}.try(path, func() error { return writeNew(path, f) })
 }
 
 // draft is a file that is yet to get its name.
@@ -104,77 +136,48 @@ type draft struct {
 }
 
 func writeDraft(f File) draft {
-	if exists(f.Path) {
-		return draft{err: &fs.PathError{Op: "create", Path: f.Path, Err: fs.ErrExist}}
-	}
 	path := filepath.Join(filepath.Dir(f.Path), "."+scratchName())
-	return draft{path, writeNew(path, f)}
+	return draft{path, createAt(path, f)}
 }
 
 func (d draft) become(path string) error {
-	if d.path != "" {
-		defer os.Remove(d.path)
-	}
+	defer os.Remove(d.path)
 	if d.err != nil {
+		if !missing(d.err) && there(path) { // a full disk does not matter then
+			return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+		}
 		return d.err
 	}
-	drafted, err := os.Lstat(d.path)
+	err := openedDirs{}.try(path, func() error { return os.Link(d.path, path) })
 	if err != nil {
-		return err
-	}
-	if err := os.Link(d.path, path); err != nil && !isAt(drafted, path) {
-		return err
-	}
-	return nil
-}
-
-func (local) Remove(ctx context.Context, dirs []string) ([]error, error) {
-	swept := map[string]bool{}
-	return each(ctx, dirs, func(dir string) error {
-		dir = filepath.Clean(dir)
-		scratch := scratchBeside(dir)
-		if !swept[scratch] {
-			swept[scratch] = true
-			sweep(scratch)
-		}
-		return discard(dir, scratch)
-	})
-}
-
-func discard(dir, scratch string) error {
-	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err := os.Mkdir(scratch, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	hidden := filepath.Join(scratch, scratchName())
-	if err := os.Rename(dir, hidden); err != nil && !errors.Is(err, fs.ErrNotExist) && !exists(hidden) {
-		return err
-	}
-	// NFS keeps a file that is still open somewhere. It is out of sight, and a later sweep gets it.
-	_ = os.RemoveAll(hidden)
-	return nil
-}
-
-func sweep(scratch string) {
-	names, _ := namesIn(scratch)
-	for _, name := range names {
-		if abandoned(name) {
-			_ = discard(filepath.Join(scratch, name), scratch)
+		if drafted, statErr := os.Lstat(d.path); statErr == nil && isAt(drafted, path) {
+			return nil
 		}
 	}
-}
-
-func scratchBeside(dir string) string { return filepath.Join(filepath.Dir(dir), scratchDir) }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	return err
 }
 
 // isAt tells whether a link or rename worked after all: over NFS, a retransmitted one fails against its own result.
 func isAt(file fs.FileInfo, path string) bool {
+	openedDirs{}.openAbove(path)
 	found, err := os.Lstat(path)
 	return err == nil && os.SameFile(file, found)
+}
+
+func (local) Touch(ctx context.Context, paths []string) ([]error, error) {
+	opened := openedDirs{}
+	return each(ctx, paths, func(path string) error { return opened.call("touch", path, touch) })
+}
+
+// call tries a system call for which package os has no function.
+func (o openedDirs) call(op, path string, do func(path string) error) error {
+	return o.try(path, func() error {
+		for {
+			if err := do(path); err == nil {
+				return nil
+			} else if !errors.Is(err, syscall.EINTR) {
+				return &fs.PathError{Op: op, Path: path, Err: err}
+			}
+		}
+	})
 }

@@ -11,6 +11,7 @@ umask 077
 start=$PWD
 failure=
 trash=
+opened=
 # shellcheck disable=SC2034 # requests write a newline with it
 nl='
 '
@@ -28,6 +29,26 @@ bulk() {
 	request=
 }
 
+# open_dir DIR makes NFS look again at the names in DIR. A stat does not, nor does opening "." from within.
+open_dir() { [ -d "$1/" ] && true <"$1/"; }
+
+# open_above PATH opens the nearest directory above PATH that exists.
+open_above() {
+	above=${1%/*}
+	until open_dir "$above" || [ -z "$above" ]; do above=${above%/*}; done
+	return 0
+}
+
+# seen PATH may answer from the cache. The answer of there is fresh, as are the no of found and the yes of taken.
+seen() { [ -e "$1" ] || [ -L "$1" ]; }
+there() { open_above "$1" && seen "$1"; }
+taken() { seen "$1" && there "$1"; }
+found() {
+	seen "$1" && return
+	# One opening serves a run of missing names in one request.
+	[ "$opened" != "$id${1%/*}" ] && opened=$id${1%/*} && there "$1"
+}
+
 # absent PATH reports why PATH cannot be seen. Behind a directory that may not be searched, it may well exist.
 absent() {
 	above=$1
@@ -41,7 +62,17 @@ absent() {
 	fi
 }
 
+revalidate() { open_dir "$1" || { found "$1" && open_dir "$1"; }; }
+
+revalidate_all() {
+	for path; do
+		revalidate "$path"
+		result ok
+	done
+}
+
 list() {
+	revalidate "$1"
 	if [ ! -e "$1" ]; then
 		absent "$1"
 	elif [ ! -d "$1" ]; then
@@ -56,7 +87,7 @@ list() {
 }
 
 readable() {
-	if [ ! -e "$1" ]; then
+	if ! found "$1" || [ ! -e "$1" ]; then
 		absent "$1"
 	elif [ ! -f "$1" ]; then
 		result not-regular
@@ -68,17 +99,20 @@ readable() {
 	return 1
 }
 
+# unread PATH reports a file that was seen and could not be read. Only the cache may have had it.
+unread() { if there "$1"; then result failed; else absent "$1"; fi; }
+
 read_whole() {
 	readable "$1" || return
-	if cat "$1" 2>&1; then result ok; else result failed; fi
+	if cat "$1" 2>&1; then result ok; else unread "$1"; fi
 }
 
-# read_span PATH OFFSET LIMIT
+# read_span PATH OFFSET LIMIT takes the size from the opened file, since a stat may be a minute old.
 read_span() {
 	readable "$1" || return
 	if ! size=$(exec wc -c 2>&1 <"$1"); then
 		printf %s "$size"
-		result failed
+		unread "$1"
 		return
 	fi
 	size=$((size + 0))
@@ -89,18 +123,21 @@ read_span() {
 	result "ok $size"
 }
 
-# put PATH MODE FORMAT writes a file, unless an earlier step has failed. It goes through cat because a shell ignores
-# errors from close, which is where NFS reports a full disk.
+# put PATH MODE FORMAT writes a new file, unless an earlier step has failed. Data goes through cat because a shell
+# ignores errors from close, which is where NFS reports a full disk.
 put() {
 	[ -z "$failure" ] || return
+	set -C
 	# shellcheck disable=SC2059,SC2069
-	printf "$3" | cat 2>&1 >"$1" && { [ "$2" = 600 ] || chmod "$2" "$1" 2>&1; } || failure=failed
+	if [ -z "$3" ]; then true 2>&1 >"$1"; else printf "$3" | cat 2>&1 >"$1"; fi &&
+		{ [ "$2" = 600 ] || chmod "$2" "$1" 2>&1; } || failure=failed
+	set +C
 }
 
 # stage DIR DIRECTORY... begins to publish DIR.
 stage() {
 	failure=
-	if [ -e "$1" ] || [ -L "$1" ]; then
+	if taken "$1"; then
 		failure=exists
 	else
 		shift
@@ -112,7 +149,7 @@ stage() {
 # directory. The outcome is read from the files, since a rename that NFS retransmits fails against its own result.
 publish() {
 	if [ -z "$failure" ]; then
-		mv -f "$1/$3" "$2/" 2>&1
+		mv -f "$1/$3" "$2/" 2>&1 || open_dir "$2"
 		if [ ! -e "$2/$3" ]; then
 			failure=failed
 		elif [ -e "$1/$3" ]; then
@@ -123,36 +160,70 @@ publish() {
 	result "${failure:-ok}"
 }
 
-# create PATH DRAFT MODE FORMAT. As in publish, the files tell the outcome.
+# create PATH DRAFT MODE FORMAT. An empty file is its own draft. As in publish, the files tell the outcome of a link.
 create() {
 	failure=
-	if [ -e "$1" ] || [ -L "$1" ]; then
+	if taken "$1"; then
 		result exists
-	elif [ ! -d "${1%/*}/" ]; then
-		absent "$1"
+		return
+	fi
+	[ -d "${1%/*}/" ] || open_above "$1"
+	put "$2" "$3" "$4"
+	[ -n "$failure" ] || [ "$2" = "$1" ] || ln "$2" "$1" 2>&1
+	# shellcheck disable=SC3013 # every sh has -ef
+	if [ -z "$failure" ] && [ "$2" -ef "$1" ]; then
+		result ok
+	elif there "$1"; then
+		result exists
+	elif [ -d "${1%/*}/" ]; then
+		result failed
 	else
-		put "$2" "$3" "$4"
-		[ -n "$failure" ] || ln "$2" "$1" 2>&1
-		# shellcheck disable=SC3013 # every sh has -ef
-		if [ "$2" -ef "$1" ]; then
-			result ok
-		elif [ -e "$1" ]; then
-			result exists
-		else
-			result failed
-		fi
+		absent "$1"
 	fi
 }
 
-# hide DIR SCRATCH NAME
+touch_all() { apply touch -c missing "$@"; }
+delete_all() { apply rm -f ok "$@"; }
+
+# apply PROGRAM OPTION IF_ABSENT PATH... runs the program once for all paths and, only if that fails, once for each.
+apply() {
+	program=$1 option=$2 if_absent=$3 failure=
+	shift 3
+	for path; do found "$path"; done
+	printf '%s\000' "$@" | xargs -0 "$program" "$option" || failure=failed
+	for path; do
+		if [ -n "$failure" ] && seen "$path" && ! "$program" "$option" "$path" 2>&1; then
+			result failed
+		elif [ -e "$path" ]; then
+			result ok
+		else
+			absent "$path" "$if_absent"
+		fi
+	done
+}
+
+# hide DIR SCRATCH NAME BESIDE moves DIR to SCRATCH/NAME, for purge. Failing that, it deletes DIR itself, under the name
+# BESIDE if there is room for a name. What NFS keeps because it is open goes to SCRATCH, for which there is room by then.
 hide() {
-	if [ ! -e "$1" ] && [ ! -L "$1" ]; then
+	if ! found "$1"; then
 		absent "$1" ok
-		return
+	elif move_to_scratch "$1" "$2" "$3" || ! there "$1"; then
+		result ok
+	elif why=$(mv -f "$1" "$4" 2>&1) || seen "$4"; then
+		rm -rf "$4" || move_to_scratch "$4" "$2" "$3"
+		result ok
+	else
+		case $why in
+		*'No space left on device' | *'uota exceeded') rm -rf "$1" 2>&1 || move_to_scratch "$1" "$2" "$3" ;;
+		*) printf %s "$why" ;;
+		esac
+		if seen "$1"; then result failed; else result ok; fi
 	fi
-	[ -d "$2" ] || mkdir "$2" 2>&1
-	mv -f "$1" "$2/$3" 2>&1
-	if [ -e "$2/$3" ] || [ ! -e "$1" ]; then result ok; else result failed; fi
+}
+
+move_to_scratch() {
+	[ -d "$2" ] || mkdir "$2"
+	mv -f "$1" "$2/$3" || seen "$2/$3"
 }
 
 # sweep SCRATCH TIME NAME renames what was left there before TIME, so that purge takes it.

@@ -11,6 +11,9 @@ import (
 // concerned, so a rename reaches it, and finding leftovers never means listing that directory's siblings.
 const scratchDir = ".tmp"
 
+// hiddenPrefix starts the name of a directory that Remove is deleting where scratchDir could not be had.
+const hiddenPrefix = scratchDir + "-"
+
 // abandonedAfter dwarfs both the longest Publish and the difference between two hosts' clocks.
 const abandonedAfter = 24 * time.Hour
 

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -91,20 +89,41 @@ func (r result) content(span Span) Content {
 	return Content{Data: r.data, Size: size}
 }
 
+func (h *sshHost) Revalidate(ctx context.Context, dirs []string) error {
+	_, err := h.onAll(ctx, "revalidate", dirs)
+	return err
+}
+
+func (h *sshHost) Touch(ctx context.Context, paths []string) ([]error, error) {
+	return h.onAll(ctx, "touch", paths)
+}
+
+func (h *sshHost) Delete(ctx context.Context, paths []string) ([]error, error) {
+	return h.onAll(ctx, "delete", paths)
+}
+
+// onAll gives all the paths to the function OP_all of remote.sh.
+func (h *sshHost) onAll(ctx context.Context, op string, paths []string) ([]error, error) {
+	results, err := h.ask(ctx, request{op + "_all " + words(paths), endRequest}, paths)
+	return pathErrors(op, paths, results), err
+}
+
 func octal(mode fs.FileMode) string { return strconv.FormatUint(uint64(mode), 8) }
 
 func (h *sshHost) Publish(ctx context.Context, dir string, files []File) error {
 	dir = path.Clean(dir)
 	parent, name := path.Dir(dir), path.Base(dir)
 	stage := path.Join(parent, scratchDir, scratchName())
-	dirs := map[string]bool{path.Join(stage, name): true}
-	for _, f := range files {
-		dirs[path.Join(stage, name, path.Dir(f.Path))] = true
+	dirs := []string{path.Join(stage, name)}
+	for _, inner := range directories(files) {
+		dirs = append(dirs, path.Join(stage, name, inner))
 	}
 	var r request
-	r.call("stage", word(dir), words(slices.Sorted(maps.Keys(dirs))))
+	r.call("stage", word(dir), words(dirs))
 	for _, f := range files {
-		r.call("put", word(path.Join(stage, name, f.Path)), octal(f.mode()), format(f.Data))
+		if !f.Mode.IsDir() {
+			r.call("put", word(path.Join(stage, name, f.Path)), octal(f.mode()), format(f.Data))
+		}
 	}
 	r.call("publish", word(stage), word(parent), word(name))
 	results, err := h.ask(ctx, append(r, endRequest), []string{dir})
@@ -116,12 +135,19 @@ func (h *sshHost) Publish(ctx context.Context, dir string, files []File) error {
 
 func (h *sshHost) Create(ctx context.Context, files []File) ([]error, error) {
 	var r request
-	paths, drafts := make([]string, len(files)), make([]string, len(files))
-	for i, f := range files {
-		paths[i], drafts[i] = f.Path, path.Join(path.Dir(f.Path), "."+scratchName())
-		r.call("create", word(f.Path), word(drafts[i]), octal(f.mode()), format(f.Data))
+	var paths, drafts []string
+	for _, f := range files {
+		draft := f.Path
+		if len(f.Data) > 0 {
+			draft = path.Join(path.Dir(f.Path), "."+scratchName())
+			drafts = append(drafts, draft)
+		}
+		paths = append(paths, f.Path)
+		r.call("create", word(f.Path), word(draft), octal(f.mode()), format(f.Data))
 	}
-	r.call(`printf '%s\000'`, words(drafts), "| xargs -0 rm -f")
+	if len(drafts) > 0 {
+		r.call(`printf '%s\000'`, words(drafts), "| xargs -0 rm -f")
+	}
 	results, err := h.ask(ctx, append(r, endRequest), paths)
 	return pathErrors("create", paths, results), err
 }
@@ -138,7 +164,8 @@ func (h *sshHost) Remove(ctx context.Context, dirs []string) ([]error, error) {
 			swept[scratch], scratches = true, append(scratches, scratch)
 			r.call("sweep", word(scratch), strconv.FormatInt(abandonedBefore(), 10), name)
 		}
-		r.call("hide", word(dir), word(scratch), name+"-"+strconv.Itoa(i))
+		hidden := name + "-" + strconv.Itoa(i)
+		r.call("hide", word(dir), word(scratch), hidden, word(path.Join(path.Dir(dir), hiddenPrefix+hidden)))
 	}
 	r.call("purge", name, words(scratches))
 	results, err := h.ask(ctx, r, dirs)

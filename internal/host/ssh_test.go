@@ -50,7 +50,7 @@ func standIn(t *testing.T, program string, names ...string) string {
 	return dir
 }
 
-var remoteTools = strings.Fields("awk cat chmod env head ln mkdir mv od ps rm sed tail wc xargs")
+var remoteTools = strings.Fields("awk cat chmod env head ln mkdir mv od ps rm sed tail touch wc xargs")
 
 func TestSSH(t *testing.T) {
 	t.Parallel()
@@ -130,12 +130,13 @@ func TestSSHCostOfManyPaths(t *testing.T) {
 
 	const n = 30
 	root := t.TempDir()
-	var dirs []string
-	var files []host.File
+	var dirs, paths []string
+	var files, empty []host.File
 	var present, missing []host.Span
 	for i := range n {
 		dir := filepath.Dir(write(t, fmt.Sprintf("%s/%d/record", root, i), "text"))
-		dirs, files = append(dirs, dir), append(files, host.File{Path: dir + "/new"})
+		dirs, files = append(dirs, dir), append(files, host.File{Path: dir + "/new", Data: []byte("x")})
+		paths, empty = append(paths, dir+"/empty"), append(empty, host.File{Path: dir + "/empty"})
 		present = append(present, host.Span{Path: dir + "/record"})
 	}
 	for i := range 5000 {
@@ -145,6 +146,10 @@ func TestSSHCostOfManyPaths(t *testing.T) {
 	costs(0, func() error { _, err := h.Read(t.Context(), missing); return err })
 	costs(n, func() error { _, err := h.Read(t.Context(), present); return err })
 	costs(2*n, func() error { _, err := h.Create(t.Context(), files); return err })
+	costs(0, func() error { _, err := h.Create(t.Context(), empty); return err })
+	costs(0, func() error { return h.Revalidate(t.Context(), dirs) })
+	costs(0, func() error { _, err := h.Touch(t.Context(), paths); return err })
+	costs(0, func() error { _, err := h.Delete(t.Context(), paths); return err })
 	costs(n, func() error { _, err := h.Remove(t.Context(), dirs); return err })
 }
 
