@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
@@ -17,7 +18,10 @@ import (
 )
 
 //go:embed launch.sh
-var functions string
+var library string
+
+// DefaultGrace is the time between SIGTERM and SIGKILL for a job that sets no Grace, wherever muster sends them.
+const DefaultGrace = 30 * time.Second
 
 // Process is the state that a command starts in.
 type Process struct {
@@ -27,14 +31,21 @@ type Process struct {
 	Setup  string
 }
 
-// Functions returns shell that defines _m_enter, which puts the shell in that state, and _m_exec, which replaces it
-// with a command. It holds the variables' values, so it belongs in a private file.
-func (p Process) Functions() string {
-	return fmt.Sprintf("_m_dir=%s\n_m_setup=%s\n_m_export_passed() {\n%s\n}\n_m_export_own() {\n%s\n}\n%s",
-		shell.Quote(p.Dir), shell.Quote(p.Setup), Export(p.Passed), Export(p.Own), functions)
+// Library returns the shell functions that every job shares: _m_enter, which puts the shell in the state that
+// [Process.Definitions] describes, and _m_exec, which replaces it with a command. The head of launch.sh has the details.
+func Library() string { return library }
+
+// Definitions returns the shell that describes this process to the [Library], before or after which it may come. It
+// holds the variables' values, so it belongs in a private file, and it first turns off any tracing that was inherited.
+func (p Process) Definitions() string {
+	return fmt.Sprintf("set +vx\n_m_dir=%s\n_m_setup=%s\n_m_export_passed() {\n%s\n}\n_m_export_own() {\n%s\n}\n",
+		shell.Quote(p.Dir), shell.Quote(p.Setup), Export(p.Passed), Export(p.Own))
 }
 
-// Script returns a script that runs its arguments in that state. It is best run by bash, in which sites write Setup.
+// Functions returns the definitions and the library together. They are best run by bash, in which sites write Setup.
+func (p Process) Functions() string { return p.Definitions() + library }
+
+// Script returns a script that runs its arguments in that state.
 func (p Process) Script() string {
 	return p.Functions() + "_m_enter\n_m_exec \"$@\"\n"
 }
