@@ -11,9 +11,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/lazy"
 )
 
 // idsPerCall keeps a list of jobs well below the 128 KiB that Linux allows one argument.
@@ -32,10 +34,17 @@ type session interface {
 // "number;cluster", and every command about it names that cluster.
 type dialect struct {
 	session      session
+	version      *lazy.Value[release.Release]
 	noAccounting atomic.Bool
 
 	mu       sync.Mutex
 	clusters []string // those that sbatch has named
+}
+
+func newDialect(s session) *dialect {
+	d := &dialect{session: s}
+	d.version = lazy.New(d.askVersion, keepVersion)
+	return d
 }
 
 // ask returns the output of a command that changes nothing.
@@ -48,6 +57,7 @@ func (d *dialect) ask(ctx context.Context, args ...string) (string, error) {
 }
 
 func (d *dialect) Submit(ctx context.Context, b cluster.Batch) (string, error) {
+	d.release(ctx) // Command goes by it, and another process may have rendered the job.
 	out, err := d.session.Run(ctx, b.Script, d.Command(b)...)
 	if err != nil {
 		return "", err

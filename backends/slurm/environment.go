@@ -3,6 +3,11 @@ package slurm
 import (
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/backends/slurm/internal/release"
+	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
+	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/getopt"
 )
 
 var (
@@ -33,6 +38,31 @@ func misleads(entry string) bool {
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	return slices.Contains(deviceVariables, name) ||
 		slices.ContainsFunc(slurmPrefixes, hasPrefix) && !slices.Contains(keptVariables, name)
+}
+
+// exportOptions keep sbatch's own environment from the job, whose script sets the few variables that it needs.
+func exportOptions(site release.Release, b cluster.Batch) []string {
+	options, _ := sbatchopt.Parse(b.Options)
+	switch {
+	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Name == "export-file" }):
+		return []string{"--export=ALL"} // of the user's file, which newer releases would otherwise drop
+	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Unknown }):
+		return nil // A plugin's option travels in that environment.
+	case site.Has(release.ExportNIL):
+		return []string{"--export=NIL"}
+	}
+	return []string{"--export-file=" + b.EnvFile}
+}
+
+// unsetClientVariables returns shell that drops the SLURM_ variables that were meant for sbatch alone, which --export
+// passes on. With SLURM_EXPORT_ENV left set, the job's own srun would give its tasks no environment.
+func unsetClientVariables() string {
+	line := "unset SLURM_EXPORT_ENV SLURM_CLUSTERS SLURM_JWT SLURM_SACK_SOCKET"
+	for _, entry := range outputSettings {
+		name, _, _ := strings.Cut(entry, "=")
+		line += " " + name
+	}
+	return line + "\n"
 }
 
 // lookUp returns the last value that env gives the variable.

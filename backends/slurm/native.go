@@ -85,12 +85,6 @@ func (n nativeOptions) words(only *getopt.Table) []string {
 	return words
 }
 
-// hasPluginOption matters since such an option travels in sbatch's environment, which --export-file clears.
-func hasPluginOption(args []string) bool {
-	options, _ := sbatchopt.Parse(args)
-	return slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Unknown })
-}
-
 // nativeReader checks the options against the job's fields.
 type nativeReader struct {
 	nativeOptions

@@ -19,7 +19,8 @@ import (
 //go:embed hooks.sh
 var hooks string
 
-func (*dialect) Render(_ context.Context, job executor.Job, request resources.Request) (cluster.Rendering, error) {
+func (d *dialect) Render(ctx context.Context, job executor.Job, request resources.Request) (cluster.Rendering, error) {
+	d.release(ctx)
 	native, err := readNative(job, request)
 	if err != nil {
 		return cluster.Rendering{}, err
@@ -44,7 +45,7 @@ func (*dialect) Render(_ context.Context, job executor.Job, request resources.Re
 		Launcher:             launcher(request, native),
 		LauncherRelaysOutput: true,
 		Punctual:             true,
-		Hooks:                hooks,
+		Hooks:                hooks + unsetClientVariables(),
 	}, nil
 }
 
@@ -162,13 +163,11 @@ func launcher(r resources.Request, native nativeOptions) []string {
 	return command
 }
 
-func (*dialect) Command(b cluster.Batch) []string {
+func (d *dialect) Command(b cluster.Batch) []string {
 	// The script enters the job's directory itself: where that is missing, Slurm would run the job in /tmp.
 	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=/",
 		"--output=" + logPattern(b), "--open-mode=append"}
-	if !hasPluginOption(b.Options) {
-		command = append(command, "--export-file="+b.EnvFile)
-	}
+	command = append(command, exportOptions(d.knownRelease(), b)...)
 	if b.Elements > 1 {
 		array := fmt.Sprintf("--array=0-%d", b.Elements-1)
 		if b.Throttle > 0 {

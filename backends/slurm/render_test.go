@@ -22,7 +22,7 @@ func rendering(t *testing.T, job executor.Job, native ...string) (cluster.Render
 	spec, err := job.Resources.Validate()
 	require.NoError(t, err)
 	job.Native = map[string][]string{backendName: native}
-	return new(dialect).Render(t.Context(), job, spec.Request())
+	return dialectOf(2205).Render(t.Context(), job, spec.Request())
 }
 
 func TestRenderRoundsUpAndSaysSo(t *testing.T) {
@@ -84,7 +84,7 @@ func TestPackedTasksNeedFilesOfTheirOwn(t *testing.T) {
 func TestCommand(t *testing.T) {
 	command := func(b cluster.Batch) string {
 		b.Name, b.EnvFile = "tag", "/s/env"
-		return strings.TrimPrefix(strings.Join(new(dialect).Command(b), " "), "sbatch --parsable --ignore-pbs --job-name=tag --no-requeue --chdir=/ ")
+		return strings.TrimPrefix(strings.Join(dialectOf(2205).Command(b), " "), "sbatch --parsable --ignore-pbs --job-name=tag --no-requeue --chdir=/ ")
 	}
 	assert.Equal(t, "--output=/s/100%%j/log.%a --open-mode=append --export-file=/s/env --array=0-9%2 --hold --dependency=afterany:3:4,singleton",
 		command(cluster.Batch{Log: "/s/100%j/log", Elements: 10, Throttle: 2, Options: []string{"--dependency=singleton", "--hold"},

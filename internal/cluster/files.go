@@ -28,7 +28,10 @@ func (b *backend) files(ctx context.Context, d *draft, jobsDir string, records m
 	}
 	run := b.script(d, jobsDir, account).Files()
 	maps.Copy(run, records)
-	run[environFile] = strings.Join(jobenv.ForScheduler(slices.Concat(account.Env, b.opts.Env)), "\x00") + "\x00"
+	basics := jobenv.ForScheduler(slices.Concat(account.Env, b.opts.Env))
+	run[environFile] = strings.Join(basics, "\x00") + "\x00"
+	// The submitted script reads this one, for a scheduler that cannot take the variables from a file.
+	run[environFile+".sh"] = launch.Export(basics) + "\n"
 	// Nothing creates a directory later, so that nothing brings back a job that has been forgotten.
 	run[mail(".keep")] = ""
 	if d.Kind == jobscript.Pack {
