@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/suggest"
-	"github.com/muster/muster/resources"
 )
 
 // Options is what [Open] gives to whichever backend the URL names.
@@ -95,22 +95,18 @@ func parseAddress(url string) (address, error) {
 	}
 	switch {
 	case url == "":
-		return address{}, invalid("URL", "is empty", "use "+suggest.List(schemes, "or"))
+		return address{}, refusal.Invalid("URL", "is empty", "use "+suggest.List(schemes, "or"))
 	case openers[scheme] == nil:
-		return address{}, invalid("URL", "unknown scheme "+suggest.Quote(scheme), suggest.Hint(scheme+":", schemes))
+		return address{}, refusal.Invalid("URL", "unknown scheme "+suggest.Quote(scheme), suggest.Hint(scheme+":", schemes))
 	case !hasColon:
-		return address{}, invalid("URL", "the scheme has no colon", "write "+suggest.Quote(scheme+":"))
+		return address{}, refusal.Invalid("URL", "the scheme has no colon", "write "+suggest.Quote(scheme+":"))
 	case strings.Contains(url, "#"):
-		return address{}, invalid("URL", `a "#" would end it`, "write %23")
+		return address{}, refusal.Invalid("URL", `a "#" would end it`, "write %23")
 	case strings.ContainsAny(rest, "=&"):
-		return address{}, invalid("URL", `options must follow a "?"`, `write them as in "slurm:?queue=gpu&account=lab"`)
+		return address{}, refusal.Invalid("URL", `options must follow a "?"`, `write them as in "slurm:?queue=gpu&account=lab"`)
 	case rest != "" && !hasSlashes:
-		return address{}, invalid("URL", `what follows the scheme must start with "//" or "?"`,
+		return address{}, refusal.Invalid("URL", `what follows the scheme must start with "//" or "?"`,
 			`write it as in "slurm://me@login", "googlebatch://project/region" or "local:?state=/tmp/jobs"`)
 	}
 	return address{scheme, strings.TrimSuffix(place, "/"), query}, nil
-}
-
-func invalid(field, problem, hint string) error {
-	return &resources.Error{Kind: resources.ErrInvalid, Field: field, Problem: problem, Hint: hint}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )
@@ -42,9 +43,9 @@ func (a address) apply(common []option, own ...option) error {
 		case i < 0:
 			errs = append(errs, a.unknown(name, options))
 		case seen[name] && !options[i].repeatable:
-			errs = append(errs, invalid("URL option "+name, "is given twice", "give it once"))
+			errs = append(errs, refusal.Invalid("URL option "+name, "is given twice", "give it once"))
 		case slices.ContainsFunc(options, func(next option) bool { return next.hidesIn(escaped) }):
-			errs = append(errs, invalid("URL option "+name, "runs into the next option", `separate options with "&", or write "=" as %3D`))
+			errs = append(errs, refusal.Invalid("URL option "+name, "runs into the next option", `separate options with "&", or write "=" as %3D`))
 		default:
 			errs = append(errs, options[i].read(escaped, hasValue))
 		}
@@ -66,26 +67,26 @@ func (a address) unknown(name string, options []option) error {
 	if ok {
 		hint = fmt.Sprintf("did you mean %q?", meant)
 	}
-	return invalid("URL", fmt.Sprintf("%s has no option %s", a.scheme, suggest.Quote(name)), hint)
+	return refusal.Invalid("URL", fmt.Sprintf("%s has no option %s", a.scheme, suggest.Quote(name)), hint)
 }
 
 func (o option) read(escaped string, hasValue bool) error {
 	field, hint := "URL option "+o.name, "write "+o.name+"="+o.form
 	if !hasValue {
 		if escaped = o.alone; escaped == "" {
-			return invalid(field, "has no value", hint)
+			return refusal.Invalid(field, "has no value", hint)
 		}
 	}
 	value, err := url.QueryUnescape(escaped)
 	switch {
 	case err != nil:
-		return invalid(field, `has a "%" that starts no escape`, "write %25")
+		return refusal.Invalid(field, `has a "%" that starts no escape`, "write %25")
 	case o.set(value):
 		return nil
 	case o.secret:
-		return invalid(field, "cannot be read", hint)
+		return refusal.Invalid(field, "cannot be read", hint)
 	}
-	return invalid(field, "cannot read "+suggest.Quote(value), hint)
+	return refusal.Invalid(field, "cannot read "+suggest.Quote(value), hint)
 }
 
 // hidesIn catches "queue=gpu,account=lab", which would otherwise name a queue.

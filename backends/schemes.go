@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/refusal"
 )
 
 func siteOptions(s *executor.Site) []option {
@@ -23,7 +24,7 @@ func localOptions(a address, opts Options) (local.Options, error) {
 	o := local.Options{Site: opts.Site, Logger: opts.Logger}
 	var placeErr error
 	if a.place != "" {
-		placeErr = invalid("URL", "local: takes no host or path", `write "local:", or "local:?state=DIR" to keep the records`)
+		placeErr = refusal.Invalid("URL", "local: takes no host or path", `write "local:", or "local:?state=DIR" to keep the records`)
 	}
 	err := a.apply(siteOptions(&o.Site),
 		text("state", &o.StateDir), count("cores", &o.Cores), size("memory", &o.Memory), list("gpus", &o.GPUs))
@@ -55,7 +56,7 @@ func batchOptions(a address, opts Options) (googlebatch.Options, error) {
 	o := googlebatch.Options{Site: opts.Site, Logger: opts.Logger}
 	var placeErr error
 	if o.Project, o.Region, _ = strings.Cut(a.place, "/"); o.Project == "" || o.Region == "" || strings.Contains(o.Region, "/") {
-		placeErr = invalid("URL", "googlebatch: needs a project and a region", `write it as in "googlebatch://my-project/us-central1"`)
+		placeErr = refusal.Invalid("URL", "googlebatch: needs a project and a region", `write it as in "googlebatch://my-project/us-central1"`)
 	}
 	err := a.apply(siteOptions(&o.Site),
 		list("zones", &o.Zones), toggle("spot", &o.Spot), text("machine-type", &o.MachineType), text("service-account", &o.ServiceAccount),
@@ -71,14 +72,14 @@ func (a address) sshDestination() (string, error) {
 		return "", nil
 	}
 	if strings.Contains(a.place, "/") {
-		return "", invalid("URL", a.scheme+": takes no path", `name the directory of the records with "?state=DIR"`)
+		return "", refusal.Invalid("URL", a.scheme+": takes no path", `name the directory of the records with "?state=DIR"`)
 	}
 	u, err := url.Parse("ssh://" + a.place)
 	if err != nil || u.Hostname() == "" || strings.HasPrefix(u.Hostname(), "-") || strings.HasPrefix(u.User.Username(), "-") {
-		return "", invalid("URL", "the host is malformed", "write HOST, USER@HOST or USER@HOST:PORT")
+		return "", refusal.Invalid("URL", "the host is malformed", "write HOST, USER@HOST or USER@HOST:PORT")
 	}
 	if _, has := u.User.Password(); has {
-		return "", invalid("URL", "holds a password, which ssh does not take", "use a key, or a ControlMaster connection that is already open")
+		return "", refusal.Invalid("URL", "holds a password, which ssh does not take", "use a key, or a ControlMaster connection that is already open")
 	}
 	if u.Port() != "" {
 		return u.String(), nil

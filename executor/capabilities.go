@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )
@@ -41,7 +42,7 @@ func (p *problems) unsupported(job Job, caps Capabilities) {
 
 func (p *problems) need(used, supported bool, caps Capabilities, field, lack string) {
 	if used && !supported {
-		p.add(resources.ErrUnsupported, field, "leave it out, or use another backend", "the %s backend %s", caps.Name, lack)
+		p.add(refusal.Unsupported(field, fmt.Sprintf("the %s backend %s", caps.Name, lack), "leave it out, or use another backend"))
 	}
 }
 
@@ -65,10 +66,10 @@ func (p *problems) native(job Job, own []string) {
 				}
 			}
 		case key == "pbs":
-			p.invalid(field, `use "torque" or "pbspro"`, "the two kinds of PBS take different options")
+			p.invalid(field, "the two kinds of PBS take different options", `use "torque" or "pbspro"`)
 		case !slices.Contains(knownBackends, key) && len(key) <= maxPathBytes:
 			if meant, ok := suggest.Closest(key, own); ok {
-				p.invalid(field, fmt.Sprintf("did you mean %q?", meant), "no backend has this name")
+				p.invalid(field, "no backend has this name", fmt.Sprintf("did you mean %q?", meant))
 			}
 		}
 	}

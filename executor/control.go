@@ -7,25 +7,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/refusal"
 )
 
 var signalNames = []string{"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "CONT", "STOP"}
 
 func (c *core) Signal(ctx context.Context, name string, ids ...ID) error {
 	if !c.caps.Signal {
-		return &resources.Error{
-			Kind: resources.ErrUnsupported, Field: "Signal",
-			Problem: fmt.Sprintf("the %s backend cannot send signals", c.caps.Name), Hint: "use Cancel to stop a job",
-		}
+		return refusal.Unsupported("Signal", fmt.Sprintf("the %s backend cannot send signals", c.caps.Name),
+			"use Cancel to stop a job")
 	}
 	canonical := strings.TrimPrefix(strings.ToUpper(name), "SIG")
 	if !slices.Contains(signalNames, canonical) {
-		return &resources.Error{
-			Kind: resources.ErrInvalid, Field: "Signal",
-			Problem: fmt.Sprintf("%q is not a signal that jobs can be sent", name),
-			Hint:    "use one of " + strings.Join(signalNames, ", "),
-		}
+		return refusal.Invalid("Signal", fmt.Sprintf("%q is not a signal that jobs can be sent", name),
+			"use one of "+strings.Join(signalNames, ", "))
 	}
 	good, errs := sift(ids)
 	running, refusals, err := c.those(ctx, good, func(r Report) error {
@@ -52,10 +47,7 @@ func (c *core) Forget(ctx context.Context, ids ...ID) error {
 	jobs := slices.DeleteFunc(good, func(id ID) bool {
 		job, task := id.Split()
 		if task >= 0 {
-			errs = append(errs, &IDError{ID: id, Err: &resources.Error{
-				Kind: resources.ErrInvalid, Field: "ID",
-				Problem: "a task cannot be forgotten alone", Hint: "forget its job, " + string(job),
-			}})
+			errs = append(errs, &IDError{ID: id, Err: refusal.Invalid("ID", "a task cannot be forgotten alone", "forget its job, "+string(job))})
 		}
 		return task >= 0
 	})

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/deepcopy"
+	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/resources"
 )
 
@@ -42,7 +44,7 @@ func New(b Backend, opts Options) (Executor, error) {
 	c := &core{backend: b, caps: caps, site: opts.Site, log: log.With("backend", caps.Name)}
 	c.site.GPUNames = maps.Clone(c.site.GPUNames)
 	c.life.ctx, c.life.end = context.WithCancel(context.Background())
-	c.inventories = newInventoryCache(b, opts.Site.Inventory)
+	c.inventory = newInventory(b, opts.Site.Inventory)
 	c.submits = newSubmitGate(caps.Submits)
 	c.poller = newPoller(b, caps.Poll, &c.life, c.log)
 	return c, nil
@@ -50,14 +52,14 @@ func New(b Backend, opts Options) (Executor, error) {
 
 // core is the portable half of every executor.
 type core struct {
-	backend     Backend
-	caps        Capabilities
-	site        Site
-	log         *slog.Logger
-	life        lifetime
-	inventories *inventoryCache
-	submits     *submitGate
-	poller      *poller
+	backend   Backend
+	caps      Capabilities
+	site      Site
+	log       *slog.Logger
+	life      lifetime
+	inventory *lazy.Value[resources.Inventory]
+	submits   *submitGate
+	poller    *poller
 
 	closeOnce sync.Once
 	closeErr  error
@@ -97,10 +99,10 @@ func (c *core) Plan(ctx context.Context, job Job) (plan Plan, err error) {
 
 func (c *core) Inventory(ctx context.Context) (inv resources.Inventory, err error) {
 	err = c.life.do(ctx, func(ctx context.Context) error {
-		inv, err = c.inventories.since(ctx, time.Now().Add(-inventoryLifetime))
+		inv, err = c.inventory.Get(ctx)
 		return err
 	})
-	return cloneInventory(inv), err
+	return deepcopy.Of(inv), err
 }
 
 func (c *core) Close() error {

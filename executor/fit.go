@@ -20,7 +20,7 @@ func (c *core) fit(ctx context.Context, job *CheckedJob) (notes []string, err er
 	began := time.Now()
 	// A refusal must rest on what the site has now, so it gets a second look.
 	for _, oldest := range []time.Time{began.Add(-inventoryLifetime), began} {
-		inv, discoveryErr := c.inventories.since(ctx, oldest)
+		inv, discoveryErr := c.inventory.Since(ctx, oldest)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}

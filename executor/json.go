@@ -1,8 +1,8 @@
 package executor
 
 import (
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/strictjson"
-	"github.com/muster/muster/resources"
 )
 
 // MarshalJSON writes the fields that are not zero. Bytes that are not UTF-8 become the escapes \udc80 to \udcff.
@@ -10,7 +10,5 @@ func (j Job) MarshalJSON() ([]byte, error) { return strictjson.Encode(j) }
 
 // UnmarshalJSON reports every unknown key and unreadable value as a *resources.Error. It does not validate.
 func (j *Job) UnmarshalJSON(data []byte) error {
-	return strictjson.Decode(data, j, func(field, problem, hint string) error {
-		return &resources.Error{Kind: resources.ErrInvalid, Field: field, Problem: problem, Hint: hint}
-	})
+	return strictjson.Decode(data, j, refusal.Invalid)
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/backoff"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/refusal"
 )
 
 func (c *core) Logs(ctx context.Context, id ID, opts LogOptions) (io.ReadCloser, error) {
@@ -19,10 +19,8 @@ func (c *core) Logs(ctx context.Context, id ID, opts LogOptions) (io.ReadCloser,
 		return nil, err
 	}
 	if _, task := id.Split(); task < 0 && statuses[0].Tasks != (Counts{}) {
-		return nil, &resources.Error{
-			Kind: resources.ErrInvalid, Field: "ID",
-			Problem: "a job with Tasks has no output of its own", Hint: "read that of one task, such as " + string(id.Task(0)),
-		}
+		return nil, refusal.Invalid("ID", "a job with Tasks has no output of its own",
+			"read that of one task, such as "+string(id.Task(0)))
 	}
 	r := &logReader{core: c, caller: ctx, id: id, opts: opts, lastData: time.Now()}
 	r.opts.Follow = false

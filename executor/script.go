@@ -13,15 +13,15 @@ func (p *problems) script(text string) {
 	displaced, _, _ := strings.Cut(strings.TrimLeft(text, " \t\r\n"), "\n")
 	switch {
 	case strings.HasPrefix(first, "\ufeff"):
-		p.invalid("Script", "save it as UTF-8 without one", "starts with a byte-order mark, which hides its first line")
+		p.invalid("Script", "starts with a byte-order mark, which hides its first line", "save it as UTF-8 without one")
 	case strings.HasPrefix(first, "#!"):
 		if strings.HasSuffix(first, "\r") {
-			p.invalid("Script", "use LF line ends", "its #! line ends in CR LF, so the interpreter would not be found")
+			p.invalid("Script", "its #! line ends in CR LF, so the interpreter would not be found", "use LF line ends")
 		}
 	case strings.HasPrefix(strings.Replace(displaced, "! ", "!", 1), "#!/") && displaced != "#!/bin/sh":
-		p.invalid("Script", `start the text with "#!"`, "has white space before its #! line, so sh would run it")
+		p.invalid("Script", "has white space before its #! line, so sh would run it", `start the text with "#!"`)
 	case strings.HasSuffix(first, "\r") && strings.Count(text, "\r\n") == strings.Count(text, "\n"):
-		p.invalid("Script", "use LF line ends", "its lines end in CR LF, and sh would take each CR for part of a word")
+		p.invalid("Script", "its lines end in CR LF, and sh would take each CR for part of a word", "use LF line ends")
 	}
 }
 

@@ -24,7 +24,7 @@ func (c *core) check(job Job) (CheckedJob, error) {
 	spec, err := request.Validate()
 
 	var p problems
-	p.include(err)
+	p.Add(err)
 	p.identity(job)
 	p.tasks(job, p.process(job))
 	p.paths(job)
@@ -34,7 +34,7 @@ func (c *core) check(job Job) (CheckedJob, error) {
 	p.timing(job)
 	p.native(job, c.caps.NativeKeys)
 	p.unsupported(job, c.caps)
-	if err := p.err(); err != nil {
+	if err := p.Err(); err != nil {
 		return CheckedJob{}, err
 	}
 
@@ -81,7 +81,7 @@ func (p *problems) identity(job Job) {
 	size := 0
 	for key, value := range job.Labels {
 		if size += len(key) + len(value); key == "" {
-			p.invalid("Labels", "give it a key", "a label has an empty key")
+			p.invalid("Labels", "a label has an empty key", "give it a key")
 		}
 	}
 	p.atMost("Labels", size, maxExecBytes, "bytes", "keep the data elsewhere, and label the job with where")
@@ -91,7 +91,7 @@ func (p *problems) identity(job Job) {
 func (p *problems) siteName(field, name string) {
 	if p.atMost(field, len(name), maxPathBytes, "bytes", "use the site's name for it") &&
 		(strings.ContainsFunc(name, unicode.IsControl) || name != strings.TrimSpace(name)) {
-		p.invalid(field, "remove them", "%q has control characters, or space at an end", name)
+		p.invalid(field, fmt.Sprintf("%q has control characters, or space at an end", name), "remove them")
 	}
 }
 
@@ -99,11 +99,11 @@ func (p *problems) siteName(field, name string) {
 func (p *problems) process(job Job) int {
 	switch hasCommand := len(job.Command) > 0; {
 	case hasCommand && job.Script != "":
-		p.invalid("Script", "keep one of them", "Command and Script are both set")
+		p.invalid("Script", "Command and Script are both set", "keep one of them")
 	case !hasCommand && job.Script == "" && job.Image == "":
-		p.invalid("Command", "set Command or Script", "there is nothing to run")
+		p.invalid("Command", "there is nothing to run", "set Command or Script")
 	case hasCommand && job.Command[0] == "":
-		p.invalid("Command[0]", "name the program to run", "is empty")
+		p.invalid("Command[0]", "is empty", "name the program to run")
 	}
 	p.script(job.Script)
 	size := p.arguments("Command", job.Command) + p.variables(job.Env, job.Resources)
@@ -125,7 +125,8 @@ func (p *problems) arguments(field string, args []string) (size int) {
 
 func (p *problems) variables(env map[string]string, r resources.Request) (size int) {
 	if _, picks := env[jobenv.VisibleDevices]; picks && r.GPU.Count > 0 {
-		p.invalid(`Env["`+jobenv.VisibleDevices+`"]`, "remove it: it is set for the job", "could give the job other GPUs than those it is granted")
+		p.invalid(`Env["`+jobenv.VisibleDevices+`"]`, "could give the job other GPUs than those it is granted",
+			"remove it: it is set for the job")
 	}
 	var bad []string
 	for name, value := range env {
@@ -142,11 +143,11 @@ func (p *problems) variables(env map[string]string, r resources.Request) (size i
 		entry := fmt.Sprintf("Env[%.64q]", shown)
 		switch {
 		case hasValue:
-			p.invalid(entry, "put the value in the map's value", `the name holds "="`)
+			p.invalid(entry, `the name holds "="`, "put the value in the map's value")
 		case !shell.IsName(name):
-			p.invalid(entry, "use letters, digits and '_', and no digit first", "is not a name that a shell passes on")
+			p.invalid(entry, "is not a name that a shell passes on", "use letters, digits and '_', and no digit first")
 		case jobenv.Reserved(name):
-			p.invalid(entry, "use another name", "muster sets this variable itself")
+			p.invalid(entry, "muster sets this variable itself", "use another name")
 		default:
 			p.word(entry, name+"="+env[name], maxWordBytes)
 		}
@@ -156,7 +157,7 @@ func (p *problems) variables(env map[string]string, r resources.Request) (size i
 
 func (p *problems) tasks(job Job, commandSize int) {
 	if job.Tasks != nil && len(job.Tasks) == 0 {
-		p.invalid("Tasks", "submit nothing, or leave Tasks nil to run the command once", "is empty")
+		p.invalid("Tasks", "is empty", "submit nothing, or leave Tasks nil to run the command once")
 	}
 	if !p.atMost("Tasks", len(job.Tasks), maxTasks, "tasks", "split the work into several jobs") {
 		return
@@ -168,7 +169,7 @@ func (p *problems) tasks(job Job, commandSize int) {
 		if commandSize <= maxExecBytes {
 			own.atMost("Args", commandSize+size, maxExecBytes, "bytes of arguments and variables", "pass a file's path instead")
 		}
-		if len(own) > 0 {
+		if len(own.List) > 0 {
 			p.within(fmt.Sprintf("Tasks[%d].", i), own)
 		}
 		if total += size; p.full() || !p.atMost("Tasks", total, maxTasksBytes, "bytes", "split the work into several jobs") {
@@ -183,10 +184,10 @@ func (p *problems) only(job Job) {
 	case job.Only == nil:
 		return
 	case job.Tasks == nil:
-		p.invalid("Only", "set Tasks, or remove Only", "picks from Tasks, and there are none")
+		p.invalid("Only", "picks from Tasks, and there are none", "set Tasks, or remove Only")
 		return
 	case len(job.Only) == 0:
-		p.invalid("Only", "submit nothing, or leave Only nil to run every task", "is empty")
+		p.invalid("Only", "is empty", "submit nothing, or leave Only nil to run every task")
 	}
 	seen := make([]bool, len(job.Tasks))
 	for _, i := range job.Only {
@@ -194,9 +195,9 @@ func (p *problems) only(job Job) {
 		case p.full():
 			return
 		case i < 0 || i >= len(seen):
-			p.invalid("Only", fmt.Sprintf("use indices from 0 to %d", len(seen)-1), "there is no task %d", i)
+			p.invalid("Only", fmt.Sprintf("there is no task %d", i), fmt.Sprintf("use indices from 0 to %d", len(seen)-1))
 		case seen[i]:
-			p.invalid("Only", "name each task once", "task %d is named twice", i)
+			p.invalid("Only", fmt.Sprintf("task %d is named twice", i), "name each task once")
 		default:
 			seen[i] = true
 		}
@@ -206,7 +207,8 @@ func (p *problems) only(job Job) {
 func (p *problems) path(field, name string) {
 	p.word(field, name, maxPathBytes)
 	if name == "~" || strings.HasPrefix(name, "~/") {
-		p.invalid(field, `write the home directory out, or "./~" for a file of that name`, `starts with "~", which only a shell expands`)
+		p.invalid(field, `starts with "~", which only a shell expands`,
+			`write the home directory out, or "./~" for a file of that name`)
 	}
 }
 
@@ -215,7 +217,8 @@ func (p *problems) paths(job Job) {
 	for _, output := range [...]struct{ field, path string }{{"Stdout", job.Stdout}, {"Stderr", job.Stderr}} {
 		p.path(output.field, output.path)
 		if output.path != "" && output.path != "/dev/null" && job.Tasks != nil {
-			p.invalid(output.field, "leave it empty and read each task's output with Logs", "every task would write to this one file")
+			p.invalid(output.field, "every task would write to this one file",
+				"leave it empty and read each task's output with Logs")
 		}
 	}
 }
@@ -223,7 +226,8 @@ func (p *problems) paths(job Job) {
 func (p *problems) container(job Job) {
 	p.siteName("Image", job.Image)
 	if strings.HasPrefix(job.Image, "-") {
-		p.invalid("Image", `put "./" before a file's name`, "%s would be read as an option", suggest.Quote(job.Image))
+		p.invalid("Image", fmt.Sprintf("%s would be read as an option", suggest.Quote(job.Image)),
+			`put "./" before a file's name`)
 	}
 	if !p.atMost("Mounts", len(job.Mounts), maxListLength, "mounts", "mount a common parent") {
 		return
@@ -235,16 +239,18 @@ func (p *problems) container(job Job) {
 		p.word(field+"Target", m.Target, maxPathBytes)
 		switch {
 		case m.Source == "" || m.Source == bucketScheme || strings.HasPrefix(m.Source, bucketScheme+"/"):
-			p.invalid(field+"Source", "give a path, or gs://bucket/prefix", "names no path or bucket")
+			p.invalid(field+"Source", "names no path or bucket", "give a path, or gs://bucket/prefix")
 		case !strings.HasPrefix(m.Source, bucketScheme) && job.Image == "":
-			p.invalid(field+"Source", "set Image, or use the path where it is", "a path can only be mounted in a container")
+			p.invalid(field+"Source", "a path can only be mounted in a container", "set Image, or use the path where it is")
 		}
 		target := path.Clean(m.Target)
 		switch {
 		case !path.IsAbs(target) || target == "/":
-			p.invalid(field+"Target", "give a path such as /data", "%s is not an absolute path below /", suggest.Quote(m.Target))
+			p.invalid(field+"Target", fmt.Sprintf("%s is not an absolute path below /", suggest.Quote(m.Target)),
+				"give a path such as /data")
 		case targets[target]:
-			p.invalid(field+"Target", "give each mount its own", "two mounts have the target %s", suggest.Quote(target))
+			p.invalid(field+"Target", fmt.Sprintf("two mounts have the target %s", suggest.Quote(target)),
+				"give each mount its own")
 		}
 		targets[target] = true
 	}
@@ -256,16 +262,18 @@ func (p *problems) pack(job Job) {
 		return
 	}
 	if job.Tasks == nil {
-		p.invalid("Pack", "set Tasks, or remove Pack", "packs Tasks, and there are none")
+		p.invalid("Pack", "packs Tasks, and there are none", "set Tasks, or remove Pack")
 	}
 	p.count("Pack.Allocations", pack.Allocations, maxPackSide)
 	p.count("Pack.Slots", pack.Slots, maxPackSide)
 	p.duration("Pack.Walltime", pack.Walltime, time.Second)
 	if job.Resources.Nodes > 1 {
-		p.invalid("Pack", "remove Pack, so that each task is a job of its own", "takes single-node tasks, and these have %d nodes", job.Resources.Nodes)
+		p.invalid("Pack", fmt.Sprintf("takes single-node tasks, and these have %d nodes", job.Resources.Nodes),
+			"remove Pack, so that each task is a job of its own")
 	}
 	if pack.Walltime >= time.Second && pack.Walltime < job.Resources.Walltime {
-		p.invalid("Pack.Walltime", "raise it, or leave it 0", "%v is less than one task's Walltime, %v", pack.Walltime, job.Resources.Walltime)
+		p.invalid("Pack.Walltime", fmt.Sprintf("%v is less than one task's Walltime, %v", pack.Walltime, job.Resources.Walltime),
+			"raise it, or leave it 0")
 	}
 }
 
@@ -277,11 +285,11 @@ func (p *problems) dependencies(job Job) {
 		field := fmt.Sprintf("After[%d].ID", i)
 		switch parent, task := dep.ID.Split(); {
 		case !dep.ID.wellFormed():
-			p.invalid(field, "use an ID from Submit or IDFor", "%.64q is not an ID", string(dep.ID))
+			p.invalid(field, fmt.Sprintf("%.64q is not an ID", string(dep.ID)), "use an ID from Submit or IDFor")
 		case task >= 0:
-			p.invalid(field, "depend on its job, "+string(parent), "%s is a task", dep.ID)
+			p.invalid(field, fmt.Sprintf("%s is a task", dep.ID), "depend on its job, "+string(parent))
 		case job.Key != "" && dep.ID == IDFor(job.Key):
-			p.invalid(field, "remove it", "the job would wait for itself")
+			p.invalid(field, "the job would wait for itself", "remove it")
 		}
 	}
 }
@@ -289,7 +297,8 @@ func (p *problems) dependencies(job Job) {
 func (p *problems) timing(job Job) {
 	p.duration("Grace", job.Grace, time.Millisecond)
 	if job.Grace > maxGrace {
-		p.invalid("Grace", "give the command less time to clean up", "%v is over the limit of %v", job.Grace, maxGrace)
+		p.invalid("Grace", fmt.Sprintf("%v is over the limit of %v", job.Grace, maxGrace),
+			"give the command less time to clean up")
 	}
 	resume := job.Resume
 	if resume == (Resume{}) {
@@ -299,18 +308,18 @@ func (p *problems) timing(job Job) {
 	p.duration("Resume.Warn", resume.Warn, time.Millisecond)
 	switch walltime := job.Resources.Walltime; {
 	case walltime == 0:
-		p.invalid("Resume", "set Resources.Walltime to the length of one turn", "needs a Walltime")
+		p.invalid("Resume", "needs a Walltime", "set Resources.Walltime to the length of one turn")
 	case resume.Warn >= walltime && walltime > 0:
-		p.invalid("Resume.Warn", "lower it", "%v leaves nothing of the Walltime, %v", resume.Warn, walltime)
+		p.invalid("Resume.Warn", fmt.Sprintf("%v leaves nothing of the Walltime, %v", resume.Warn, walltime), "lower it")
 	}
 	if job.Tasks != nil {
-		p.invalid("Resume", "submit each as a job, or retry the tasks that time out", "cannot be used with Tasks")
+		p.invalid("Resume", "cannot be used with Tasks", "submit each as a job, or retry the tasks that time out")
 	}
 }
 
 func (p *problems) count(field string, n, limit int) {
 	if n < 0 || n > limit {
-		p.invalid(field, fmt.Sprintf("use a number from 1 to %d", limit), "%d is out of range", n)
+		p.invalid(field, fmt.Sprintf("%d is out of range", n), fmt.Sprintf("use a number from 1 to %d", limit))
 	}
 }
 
@@ -318,9 +327,10 @@ func (p *problems) count(field string, n, limit int) {
 func (p *problems) duration(field string, d, least time.Duration) {
 	switch {
 	case d < 0:
-		p.invalid(field, "use a positive time, or 0", "%v is negative", d)
+		p.invalid(field, fmt.Sprintf("%v is negative", d), "use a positive time, or 0")
 	case d > 0 && d < least:
-		p.invalid(field, "a time.Duration counts nanoseconds: write 30*time.Second", "%v is less than %v", d, least)
+		p.invalid(field, fmt.Sprintf("%v is less than %v", d, least),
+			"a time.Duration counts nanoseconds: write 30*time.Second")
 	}
 }
 
@@ -332,11 +342,11 @@ func validateSite(site Site, caps Capabilities) error {
 	p.atMost("Site.Namespace", len(site.Namespace), maxTextBytes, "bytes", "shorten it")
 	runtimes := []string{"apptainer", "singularity", "podman", "docker"}
 	if r := site.ContainerRuntime; r != "" && !slices.Contains(runtimes, r) {
-		p.invalid("Site.ContainerRuntime", "use one of "+strings.Join(runtimes, ", "), "%q is unknown", r)
+		p.invalid("Site.ContainerRuntime", fmt.Sprintf("%q is unknown", r), "use one of "+strings.Join(runtimes, ", "))
 	}
 	p.need(site.Queue != "", caps.Queue, caps, "Site.Queue", "has no queues")
 	p.need(site.Account != "", caps.Account, caps, "Site.Account", "has no accounts")
-	return p.err()
+	return p.Err()
 }
 
 func validateFilter(f Filter) error {
@@ -346,8 +356,9 @@ func validateFilter(f Filter) error {
 	var p problems
 	for _, s := range f.States {
 		if s != Pending && s != Running && !s.Done() {
-			p.invalid("Filter.States", "use pending, running, succeeded, failed or canceled", "%q is not a state", s)
+			p.invalid("Filter.States", fmt.Sprintf("%q is not a state", s),
+				"use pending, running, succeeded, failed or canceled")
 		}
 	}
-	return p.err()
+	return p.Err()
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/refusal"
 )
 
 // child is a job that waits for another of this executor.
@@ -22,10 +22,8 @@ func (b *backend) parentStates(after []executor.Dependency) ([]executor.State, e
 	for i, dep := range after {
 		var err error
 		if states[i], err = b.stateOf(dep.ID); errors.Is(err, executor.ErrNotFound) {
-			errs = append(errs, &resources.Error{
-				Kind: resources.ErrInvalid, Field: fmt.Sprintf("After[%d].ID", i),
-				Problem: fmt.Sprintf("there is no job %s here", dep.ID), Hint: "submit it first, and forget it only afterwards",
-			})
+			errs = append(errs, refusal.Invalid(fmt.Sprintf("After[%d].ID", i), fmt.Sprintf("there is no job %s here", dep.ID),
+				"submit it first, and forget it only afterwards"))
 		} else if err != nil {
 			errs = append(errs, fmt.Errorf("After[%d].ID: %w", i, err))
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/await"
 	"github.com/muster/muster/internal/testing/testtool"
 )
 
@@ -45,7 +46,7 @@ until [ -e exit ]; do sleep 0.05; done`)
 // pids waits until all have started.
 func (f family) pids() (pids []int) {
 	f.t.Helper()
-	eventually(f.t, "the job's processes", func() bool {
+	await.True(f.t, "the job's processes", func() bool {
 		data, _ := os.ReadFile(filepath.Join(f.job.Dir, "pids"))
 		pids = nil
 		for word := range strings.FieldsSeq(string(data)) {
@@ -149,7 +150,7 @@ func TestJobsDieWithTheirCaller(t *testing.T) {
 	c.submit(f.job)
 	pids, bystanders := f.pids(), startBystanders(t)
 	c.kill()
-	eventually(t, "the job's processes and files to go", func() bool {
+	await.True(t, "the job's processes and files to go", func() bool {
 		left, err := os.ReadDir(c.temp)
 		require.NoError(t, err)
 		return len(living(pids))+len(left) == 0
@@ -195,9 +196,9 @@ func TestKilledGuardianIsReplaced(t *testing.T) {
 	pids, first := f.pids(), c.guardian()
 	require.NotZero(t, first)
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
-	eventually(t, "another guardian", func() bool { next := c.guardian(); return next != 0 && next != first })
+	await.True(t, "another guardian", func() bool { next := c.guardian(); return next != 0 && next != first })
 	c.kill()
-	eventually(t, "the job's processes and files to go", func() bool {
+	await.True(t, "the job's processes and files to go", func() bool {
 		left, _ := os.ReadDir(c.temp)
 		return len(living(pids))+len(left) == 0
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/await"
 	"github.com/muster/muster/resources"
 )
 
@@ -104,7 +105,7 @@ func TestJobThatHasPrintedCanBeSignalled(t *testing.T) {
 	t.Parallel()
 	r := open(t, local.Options{StateDir: t.TempDir()})
 	job := sh(`trap 'exit 75' USR1; echo ready; while :; do sleep 1 & wait; done`)
-	job.Resources.Walltime, job.Resume.Times = patience, 10
+	job.Resources.Walltime, job.Resume.Times = await.Patience, 10
 	id := r.submit(job)
 	for turn := range job.Resume.Times + 1 {
 		for strings.Count(r.logs(id), "\n") <= turn { // with no pause, to catch the very first moment

@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/backends/local/internal/proc"
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/resources"
 )
 
@@ -49,16 +50,17 @@ type Options struct {
 // New returns an executor for this machine, which must be closed. It starts and creates nothing until the first
 // Submit.
 func New(opts Options) (executor.Executor, error) {
-	capacity, err := newCapacity(opts)
+	log := cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	hardware, err := newHardware(opts, log)
 	if err != nil {
 		return nil, err
 	}
 	hostname, _ := os.Hostname()
 	b := &backend{
 		site:     opts.Site,
-		log:      cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		log:      log,
 		hostname: cmp.Or(hostname, "localhost"),
-		capacity: capacity,
+		hardware: hardware,
 		jobs:     map[executor.ID]*job{},
 		attended: map[*job]struct{}{},
 	}
@@ -77,7 +79,7 @@ type backend struct {
 	site     executor.Site
 	log      *slog.Logger
 	hostname string
-	capacity *capacity
+	hardware *lazy.Value[*hardware]
 	store    *record.Store // nil without a StateDir
 	changed  func(executor.ID)
 

@@ -14,10 +14,9 @@ import (
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/resources"
 )
-
-const defaultGrace = 30 * time.Second
 
 // recipe is all that it takes to start a job's units. It is fixed at Submit, so a later change of the process's
 // directory or environment does not reach a job that waits.
@@ -37,14 +36,14 @@ type recipe struct {
 
 // prepare refuses what this machine can never run, whatever Site.Inventory says of it.
 func (b *backend) prepare(ctx context.Context, checked executor.CheckedJob) (*recipe, error) {
-	h, err := b.hardware(ctx)
+	h, err := b.hardware.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
 	job := checked.Job()
 	r := &recipe{
 		job: job, hardware: h, need: newNeed(job.Resources, h), setup: b.site.Setup,
-		walltime: cmp.Or(job.Resources.Walltime, job.Pack.Walltime), grace: cmp.Or(job.Grace, defaultGrace),
+		walltime: cmp.Or(job.Resources.Walltime, job.Pack.Walltime), grace: cmp.Or(job.Grace, launch.DefaultGrace),
 		passed: jobenv.Passed(os.Environ(), job.InheritEnv),
 	}
 	errs := []error{b.checkFits(r, checked.Spec()), r.checkDeviceOrder(), container.Check(job, b.site)}
@@ -99,10 +98,8 @@ func (b *backend) checkFits(r *recipe, spec resources.Spec) error {
 	if err := r.hardware.inventory(b.hostname).Check(spec, ""); err != nil {
 		return err
 	}
-	return &resources.Error{
-		Kind: resources.ErrUnsatisfiable, Field: "Resources", Problem: "this machine does not have them",
-		Hint: "compare Site.Inventory with Options.Cores, Memory and GPUs",
-	}
+	return refusal.Unsatisfiable("Resources", "this machine does not have them",
+		"compare Site.Inventory with Options.Cores, Memory and GPUs")
 }
 
 // checkDeviceOrder refuses a job that asks for GPUs and then renumbers them.
@@ -121,10 +118,8 @@ func (r *recipe) checkDeviceOrder() error {
 		if task >= 0 {
 			field = fmt.Sprintf("Tasks[%d].Env", task)
 		}
-		return &resources.Error{
-			Kind: resources.ErrInvalid, Field: fmt.Sprintf("%s[%q]", field, machine.DeviceOrder),
-			Problem: "could give the job other GPUs than those set aside for it", Hint: "remove it: muster sets this variable",
-		}
+		return refusal.Invalid(fmt.Sprintf("%s[%q]", field, machine.DeviceOrder), "could give the job other GPUs than those set aside for it",
+			"remove it: muster sets this variable")
 	}
 	return nil
 }

@@ -8,19 +8,14 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/await"
 	"github.com/muster/muster/resources"
-)
-
-const (
-	patience = 2 * time.Minute // for anything that is bound to happen, on a loaded machine
-	tick     = 20 * time.Millisecond
 )
 
 // rig is an executor whose methods end the test if they fail.
@@ -34,7 +29,7 @@ func open(t testing.TB, opts local.Options) *rig {
 	t.Helper()
 	ex, err := local.New(opts)
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), await.Patience)
 	t.Cleanup(func() {
 		cancel()
 		assert.NoError(t, ex.Close())
@@ -69,16 +64,9 @@ func (r *rig) submit(job executor.Job) executor.ID {
 }
 
 // until returns the first status of the job that is wanted.
-func (r *rig) until(id executor.ID, wanted func(executor.Status) bool) (last executor.Status) {
+func (r *rig) until(id executor.ID, wanted func(executor.Status) bool) executor.Status {
 	r.t.Helper()
-	for s, err := range r.Watch(r.ctx, id) {
-		require.NoError(r.t, err, "the last status was %+v", last)
-		if last = s; wanted(s) {
-			return s
-		}
-	}
-	r.t.Fatalf("the job has ended: %+v", last)
-	return last
+	return await.Status(r.ctx, r.t, r, id, wanted)
 }
 
 func (r *rig) runs(id executor.ID) executor.ID {
@@ -123,7 +111,7 @@ func (r *rig) output(job executor.Job) string {
 // lines waits until the job has printed that many.
 func (r *rig) lines(id executor.ID, n int) (lines []string) {
 	r.t.Helper()
-	eventually(r.t, "the job's output", func() bool {
+	await.True(r.t, "the job's output", func() bool {
 		lines = strings.Split(r.logs(id), "\n")
 		return len(lines) > n
 	})
@@ -139,20 +127,6 @@ func (r *rig) refuses(job executor.Job, kind error, field string) {
 		require.ErrorAs(r.t, err, &refusal)
 		assert.ErrorIs(r.t, refusal, kind)
 		assert.Equal(r.t, field, refusal.Field)
-	}
-}
-
-// eventually asks on the test's own goroutine, so that holds may end the test.
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	ticker, limit := time.NewTicker(tick), time.After(patience)
-	defer ticker.Stop()
-	for !holds() {
-		select {
-		case <-ticker.C:
-		case <-limit:
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/await"
 	"github.com/muster/muster/resources"
 )
 
@@ -75,7 +76,7 @@ func TestSoak(t *testing.T) {
 			// The margins are for buffers and tables that grow to fit a batch. They do not depend on the number of jobs.
 			var now holdings
 			defer func() { t.Logf("after %d jobs: %+v; after %d more: %+v", batch, before, jobs, now) }()
-			eventually(t, "the executor to come to rest", func() bool {
+			await.True(t, "the executor to come to rest", func() bool {
 				now = holdingsIn(t, dir)
 				return now.Goroutines <= before.Goroutines && now.Descriptors <= before.Descriptors
 			})

@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/refusal"
 )
 
 func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error {
@@ -24,10 +24,8 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 		return err
 	}
 	if !proc.Runs {
-		return &resources.Error{
-			Kind: resources.ErrUnsupported, Field: "Job", Problem: "the local backend cannot run jobs on " + runtime.GOOS,
-			Hint: "run this program under WSL, or use another backend",
-		}
+		return refusal.Unsupported("Job", "the local backend cannot run jobs on "+runtime.GOOS,
+			"run this program under WSL, or use another backend")
 	}
 	after := checked.Job().After
 	states, err := b.parentStates(after)

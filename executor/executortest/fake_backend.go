@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/deepcopy"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/resources"
 )
 
@@ -80,10 +81,8 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 		for i, dep := range checked.Job().After {
 			parent, ok := b.jobs[b.address(dep.ID)]
 			if !ok {
-				return &resources.Error{
-					Kind: resources.ErrInvalid, Field: fmt.Sprintf("After[%d].ID", i),
-					Problem: fmt.Sprintf("there is no job %s", dep.ID), Hint: "submit it first, and forget it last",
-				}
+				return refusal.Invalid(fmt.Sprintf("After[%d].ID", i), fmt.Sprintf("there is no job %s", dep.ID),
+					"submit it first, and forget it last")
 			}
 			parents = append(parents, parent)
 		}

@@ -1,7 +1,6 @@
 package container
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -9,9 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/suggest"
-	"github.com/muster/muster/resources"
 )
 
 // maxMountBytes keeps the script, which holds the mounts, within what Linux allows one variable.
@@ -22,41 +21,38 @@ func Check(job executor.Job, site executor.Site) error {
 	if job.Image == "" {
 		return nil
 	}
-	var errs []error
-	refuse := func(kind error, field, problem, hint string) {
-		errs = append(errs, &resources.Error{Kind: kind, Field: field, Problem: problem, Hint: hint})
-	}
+	var refused refusal.List
 	switch runtime, able := site.ContainerRuntime, parseImage(job.Image).runsOn; {
 	case runtime == "" || slices.Contains(able, runtime):
 	case slices.Contains(allRuntimes, runtime):
-		refuse(resources.ErrUnsupported, "Image", fmt.Sprintf("%s cannot run %q", runtime, job.Image),
+		refused.Unsupported("Image", fmt.Sprintf("%s cannot run %q", runtime, job.Image),
 			"name an image in a registry, or use "+suggest.List(able, "or"))
 	default:
-		refuse(resources.ErrInvalid, "Site.ContainerRuntime", fmt.Sprintf("%q is unknown", runtime), "use "+suggest.List(allRuntimes, "or"))
+		refused.Invalid("Site.ContainerRuntime", fmt.Sprintf("%q is unknown", runtime), "use "+suggest.List(allRuntimes, "or"))
 	}
 
 	for i, m := range job.Mounts {
 		field := fmt.Sprintf("Mounts[%d]", i)
 		switch {
 		case strings.HasPrefix(m.Source, "gs://"):
-			refuse(resources.ErrUnsupported, field+".Source", "only Google Batch mounts a gs:// bucket", "copy the data to a directory, and mount that")
+			refused.Unsupported(field+".Source", "only Google Batch mounts a gs:// bucket", "copy the data to a directory, and mount that")
 		case strings.Contains(m.Source+" "+m.Target, "\r\n"), !utf8.ValidString(m.Source + " " + m.Target):
-			refuse(resources.ErrUnsupported, field, "the runtimes cannot take a path that has CR LF or is not UTF-8", "mount a link to it")
+			refused.Unsupported(field, "the runtimes cannot take a path that has CR LF or is not UTF-8", "mount a link to it")
 		case strings.HasPrefix(path.Clean(m.Target)+"/", ownDir+"/"):
-			refuse(resources.ErrInvalid, field+".Target", ownDir+" holds muster's own files", "use another directory")
+			refused.Invalid(field+".Target", ownDir+" holds muster's own files", "use another directory")
 		}
 	}
 	if size := len(shell.Quote(shell.Join(mountOptions(job.Mounts, "/")))); size > maxMountBytes {
-		refuse(resources.ErrUnsupported, "Mounts", fmt.Sprintf("they take %d bytes of options, and the limit is %d", size, maxMountBytes), "mount a common parent")
+		refused.Unsupported("Mounts", fmt.Sprintf("they take %d bytes of options, and the limit is %d", size, maxMountBytes), "mount a common parent")
 	}
 
 	for _, output := range [...]struct{ field, name string }{{"Stdout", job.Stdout}, {"Stderr", job.Stderr}} {
 		if _, ok := outside(job, output.name); !ok {
-			refuse(resources.ErrInvalid, output.field, fmt.Sprintf("%q is relative to Dir, which in the container is not in a writable mount", output.name),
+			refused.Invalid(output.field, fmt.Sprintf("%q is relative to Dir, which in the container is not in a writable mount", output.name),
 				"give an absolute path outside the container")
 		}
 	}
-	return errors.Join(errs...)
+	return refused.Err()
 }
 
 // Notes returns what a Plan should say of the job's container.

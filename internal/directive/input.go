@@ -3,10 +3,11 @@
 package directive
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/muster/muster/internal/getopt"
 )
@@ -49,23 +50,11 @@ func Clean(script string, p *Problems) (string, bool) {
 
 // fromUTF16 decodes what Windows tools save as "Unicode", which its byte-order mark gives away.
 func fromUTF16(script string) string {
-	var order binary.ByteOrder
-	switch {
-	case len(script)%2 != 0:
-		return script
-	case strings.HasPrefix(script, "\xff\xfe"):
-		order = binary.LittleEndian
-	case strings.HasPrefix(script, "\xfe\xff"):
-		order = binary.BigEndian
-	default:
+	if len(script)%2 != 0 { // it is cut short, and is then refused for its NUL bytes
 		return script
 	}
-	data := []byte(script)
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
+	decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), script) // what is malformed becomes U+FFFD
+	return decoded
 }
 
 // Arguments returns a command line's words, or false if there are too many or one cannot be an argument.

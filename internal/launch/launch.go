@@ -5,7 +5,6 @@ package launch
 
 import (
 	_ "embed"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/shell"
-	"github.com/muster/muster/resources"
 )
 
 //go:embed launch.sh
@@ -90,17 +89,14 @@ func Interpreter(script string) []string {
 
 // Check refuses the variables that would not arrive unchanged through a shell.
 func Check(job executor.Job) error {
-	var errs []error
-	refused := map[string]bool{}
+	var refused refusal.List
+	seen := map[string]bool{}
 	check := func(env map[string]string, field func() string) {
 		for name := range env {
-			if shellOwns(name) && !refused[name] {
-				refused[name] = true
-				errs = append(errs, &resources.Error{
-					Kind: resources.ErrUnsupported, Field: fmt.Sprintf("%s[%q]", field(), name),
-					Problem: "the shell that starts the job keeps this name for itself",
-					Hint:    "use another name, or start the command with env",
-				})
+			if shellOwns(name) && !seen[name] {
+				seen[name] = true
+				refused.Unsupported(fmt.Sprintf("%s[%q]", field(), name), "the shell that starts the job keeps this name for itself",
+					"use another name, or start the command with env")
 			}
 		}
 	}
@@ -108,7 +104,7 @@ func Check(job executor.Job) error {
 	for i, task := range job.Tasks {
 		check(task.Env, func() string { return fmt.Sprintf("Tasks[%d].Env", i) })
 	}
-	return errors.Join(errs...)
+	return refused.Err()
 }
 
 // Holds reports whether a variable of that name passes through a shell unchanged.
