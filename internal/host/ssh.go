@@ -14,8 +14,7 @@ import (
 	"time"
 	"unicode"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/internal/shell"
 )
 
@@ -40,7 +39,9 @@ func SSH(destination string, env []string) Host {
 	if theirs, ours := getenv(env, "PATH"), os.Getenv("PATH"); theirs != ours {
 		env = append(env, "PATH="+theirs+string(os.PathListSeparator)+ours)
 	}
-	return &sshHost{destination: destination, env: env, silence: silenceLimit, accountTurn: semaphore.NewWeighted(1)}
+	h := &sshHost{destination: destination, env: env, silence: silenceLimit}
+	h.loginEnv = lazy.New(h.logIn, lazy.Keep{})
+	return h
 }
 
 type sshHost struct {
@@ -48,8 +49,7 @@ type sshHost struct {
 	env         []string
 	silence     time.Duration
 
-	accountTurn *semaphore.Weighted // guards loginEnv
-	loginEnv    []string
+	loginEnv *lazy.Value[[]string]
 
 	mu      sync.Mutex
 	current *connection

@@ -43,19 +43,12 @@ func readEnv(in *bufio.Reader, mark string) ([]string, error) {
 }
 
 func (h *sshHost) Account(ctx context.Context) (Account, error) {
-	if err := h.accountTurn.Acquire(ctx, 1); err != nil {
+	env, err := h.loginEnv.Get(ctx)
+	if err != nil {
 		return Account{}, err
 	}
-	defer h.accountTurn.Release(1)
-	if h.loginEnv == nil {
-		env, err := h.logIn(ctx)
-		if err != nil {
-			return Account{}, err
-		}
-		h.loginEnv = env
-	}
-	home := getenv(h.loginEnv, "HOME")
-	return Account{Home: home, Dir: home, Env: slices.Clone(h.loginEnv)}, nil
+	home := getenv(env, "HOME")
+	return Account{Home: home, Dir: home, Env: slices.Clone(env)}, nil
 }
 
 // logIn returns the environment of a login shell, which is where sites put the scheduler on the PATH. sshd runs
