@@ -22,3 +22,9 @@ func TestFormat1Opens(t *testing.T) {
 	abandoned := r.ends(executor.IDFor("abandoned"), executor.Failed, executor.Lost)
 	assert.Equal(t, "so far\n", r.logs(abandoned.ID))
 }
+
+func TestFormat1KeysHold(t *testing.T) {
+	t.Parallel()
+	kept := oldstate.Unpack(t, "testdata/format1-keys.zip", t.TempDir())
+	kept.CheckKeys(t, open(t, local.Options{StateDir: kept.StateDir}))
+}

@@ -27,3 +27,19 @@ func TestFormat1Opens(t *testing.T) {
 	r.ends(id, success)
 	assert.Equal(t, "ran\n", r.logs(id))
 }
+
+func TestFormat1KeysHold(t *testing.T) {
+	t.Parallel()
+	r := ownRig(t)
+	kept := oldstate.Unpack(t, "testdata/format1-keys.zip", r.dir)
+	r.opts.StateDir = kept.StateDir
+	kept.CheckKeys(t, r.ex())
+}
+
+func TestFormat1QueuedJobsFinish(t *testing.T) {
+	t.Parallel()
+	kept := oldstate.Unpack(t, "testdata/format1-queued.zip", t.TempDir())
+	r := ownRig(t, kept.FirstJobID(t))
+	r.opts.StateDir = kept.StateDir
+	kept.CheckQueued(t, r.lab, r.ex())
+}

@@ -1,7 +1,13 @@
 // Package oldstate checks that a StateDir of an earlier release still opens whole.
 //
-// Each is kept as a zip file, which is never changed: the directory "state" after [Jobs] had run in it, and
-// "seen.json", which is what that release said of each job and task.
+// Each is kept as a zip file, which that release's own code wrote and which is never changed. It has the directory
+// "state", and "seen.json", which is what that release said of each job and task that had ended.
+//
+//	format1.zip         [Jobs]
+//	format1-keys.zip    [Retried], [Parsed] and [Commands]
+//	format1-queued.zip  [Queued], and in "queue.json" the calls of sbatch that had queued them
+//
+// The definitions of these jobs are as fixed as the files.
 package oldstate
 
 import (
@@ -25,7 +31,7 @@ import (
 // origin is where the directory was when it was written. Its scripts hold that path.
 const origin = "/tmp/muster-old"
 
-// Jobs returns those that every kept StateDir has, in the order of their submits.
+// Jobs returns jobs of every kind, in the order of their submits.
 func Jobs() []executor.Job {
 	jobs := []executor.Job{
 		{
@@ -57,6 +63,7 @@ func exiting(codes ...string) (tasks []executor.Task) {
 // Kept is an unpacked zip file.
 type Kept struct {
 	StateDir string
+	dir      string
 	seen     []sighting
 }
 
@@ -83,27 +90,28 @@ func Unpack(t testing.TB, file, dir string) Kept {
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(dir, name), bytes.ReplaceAll(data, []byte(origin), []byte(dir)), 0o600)
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, name), bytes.ReplaceAll(data, []byte(origin), []byte(dir)), 0o600|info.Mode()&0o100)
 	}))
-	kept := Kept{StateDir: filepath.Join(dir, "state")}
-	seen, err := os.ReadFile(filepath.Join(dir, "seen.json"))
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(seen, &kept.seen))
-	require.Greater(t, len(kept.seen), len(Jobs()))
+	kept := Kept{StateDir: filepath.Join(dir, "state"), dir: dir}
+	kept.read(t, "seen.json", &kept.seen)
+	require.NotEmpty(t, kept.seen)
 	return kept
 }
 
-// Check uses an executor that was opened on the StateDir, and leaves it without [Jobs].
-func (k Kept) Check(t *testing.T, ex executor.Executor) {
-	for _, job := range Jobs() {
-		id, err := ex.Submit(t.Context(), job)
-		require.NoError(t, err)
-		assert.Equal(t, executor.IDFor(job.Key), id)
-		job.Name += "!"
-		_, err = ex.Submit(t.Context(), job)
-		require.ErrorIs(t, err, executor.ErrConflict)
-		assert.ErrorContains(t, err, "Name")
-	}
+func (k Kept) read(t testing.TB, name string, into any) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(k.dir, name))
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(text, into))
+}
+
+// Unchanged checks that each job and task that had ended has the status and the output that it had then.
+func (k Kept) Unchanged(t testing.TB, ex executor.Executor) {
+	t.Helper()
 	for _, then := range k.seen {
 		now := look(t, ex, then.ID)
 		for field, value := range then.Status {
@@ -111,11 +119,39 @@ func (k Kept) Check(t *testing.T, ex executor.Executor) {
 		}
 		assert.Equal(t, []string{then.Stdout, then.Stderr}, []string{now.Stdout, now.Stderr}, "the output of %s", then.ID)
 	}
+}
+
+// submitAgain checks that the job's key is taken by that very job.
+func submitAgain(t testing.TB, ex executor.Executor, job executor.Job) {
+	t.Helper()
+	id, err := ex.Submit(t.Context(), job)
+	require.NoError(t, err, job.Key)
+	assert.Equal(t, executor.IDFor(job.Key), id)
+	job.Name += "!"
+	_, err = ex.Submit(t.Context(), job)
+	require.ErrorIs(t, err, executor.ErrConflict)
+	assert.ErrorContains(t, err, "Name")
+}
+
+// list returns every job, by its key.
+func list(t testing.TB, ex executor.Executor) map[string]executor.Status {
+	t.Helper()
 	listed := map[string]executor.Status{}
 	for s, err := range ex.List(t.Context(), executor.Filter{}) {
 		require.NoError(t, err)
 		listed[s.Key] = s
 	}
+	return listed
+}
+
+// Check uses an executor that was opened on format1.zip, and leaves it without [Jobs].
+func (k Kept) Check(t *testing.T, ex executor.Executor) {
+	require.Greater(t, len(k.seen), len(Jobs()))
+	for _, job := range Jobs() {
+		submitAgain(t, ex, job)
+	}
+	k.Unchanged(t, ex)
+	listed := list(t, ex)
 	assert.Equal(t, Jobs()[0].Name, listed["plain"].Name, "JSON cannot hold it")
 
 	for parent, want := range map[string]executor.Cause{"resume": "", "pack": executor.Upstream} {
