@@ -94,9 +94,6 @@ func (d *draft) describePack() {
 	if want := min(pack.Allocations*pack.Slots, d.count()); want > d.parallelism() {
 		d.note("the service runs %d of these tasks at once, not %d", d.parallelism(), want)
 	}
-	if pack.Walltime != 0 {
-		d.note("Pack.Walltime does not apply: a VM stays for as long as there are tasks")
-	}
 }
 
 func (d *draft) parallelism() int {

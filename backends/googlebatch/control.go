@@ -45,12 +45,12 @@ func (b *backend) cancelNamed(ctx context.Context, id executor.ID, job *batchpb.
 	stop := b.cancelJob
 	if req := b.unconfirmed.get(id); job == nil && req != nil {
 		job = req.GetJob()
-		stop = func(ctx context.Context, id executor.ID) error { return b.withdraw(ctx, id, req) }
+		stop = func(ctx context.Context, id executor.ID) error { return b.blockLateArrival(ctx, id, req) }
 	}
 	if job == nil {
 		return blame(executor.ErrNotFound, named...)
 	}
-	v, err := viewOf(id, job)
+	v, err := snapshotOf(id, job)
 	// A job in a format that is not known here can still be canceled.
 	if err != nil && (errors.Is(err, executor.ErrNotFound) || !slices.Contains(named, id)) {
 		return blame(err, named...)
@@ -81,7 +81,7 @@ func (b *backend) cancelNamed(ctx context.Context, id executor.ID, job *batchpb.
 
 // unfinishedAmong returns those of the tasks that have not ended. It fails unless canceling the job would do the same
 // as canceling them, for which the service has no call.
-func (b *backend) unfinishedAmong(ctx context.Context, v *view, named map[int]executor.ID) ([]executor.ID, error) {
+func (b *backend) unfinishedAmong(ctx context.Context, v *snapshot, named map[int]executor.ID) ([]executor.ID, error) {
 	v.tasks = map[int]task{}
 	if err := b.readTasks(ctx, v, nil); err != nil {
 		return slices.Sorted(maps.Values(named)), err
@@ -118,15 +118,15 @@ func (b *backend) cancelJob(ctx context.Context, id executor.ID) error {
 	return err
 }
 
-// withdraw stops a job that may yet arrive, by taking its name for one that runs nothing.
-func (b *backend) withdraw(ctx context.Context, id executor.ID, unconfirmed *batchpb.CreateJobRequest) error {
+// blockLateArrival stops a job that may yet arrive, by taking its name for one that runs nothing.
+func (b *backend) blockLateArrival(ctx context.Context, id executor.ID, unconfirmed *batchpb.CreateJobRequest) error {
 	req := proto.CloneOf(unconfirmed)
-	req.RequestId, req.Job.Labels[withdrawnLabel] = uuid.NewString(), "true"
+	req.RequestId, req.Job.Labels[placeholderLabel] = uuid.NewString(), "true"
 	group := groupOf(req.GetJob())
 	group.TaskSpec.Runnables = []*batchpb.Runnable{scriptRunnable("exit 1")}
 	if err := b.api.createJob(ctx, req); err != nil && status.Code(err) != codes.AlreadyExists {
 		if refusal, ok := errors.AsType[*callError](err); ok {
-			refusal.message = "the unconfirmed job could not be withdrawn" // the service's words may quote its Env
+			refusal.message = "the unconfirmed job could not be kept from arriving" // the service's words may quote its Env
 		}
 		return err
 	}
@@ -139,7 +139,8 @@ func (b *backend) Forget(ctx context.Context, ids []executor.ID) error {
 	return errors.Join(slices.Concat(each(ids, func(id executor.ID) []error { return blame(b.forget(ctx, id), id) })...)...)
 }
 
-// forget looks again first, since deleting a live job would stop it.
+// forget reads the job again first, since deleting a live job would stop it. It keeps a job that needs a newer release,
+// which may own more than this one knows to remove.
 func (b *backend) forget(ctx context.Context, id executor.ID) error {
 	name := b.names.job(id)
 	gone := func() (bool, *batchpb.Job, error) {
@@ -152,8 +153,11 @@ func (b *backend) forget(ctx context.Context, id executor.ID) error {
 		return nil
 	case err != nil:
 		return err
-	case !hasEnded(job.GetStatus().GetState()) && job.GetLabels()[withdrawnLabel] == "":
+	case !hasEnded(job.GetStatus().GetState()) && job.GetLabels()[placeholderLabel] == "":
 		return fmt.Errorf("%w: it is %s", executor.ErrWrongState, job.GetStatus().GetState())
+	}
+	if _, err := recordOf(job); errors.Is(err, errNeedsNewer) {
+		return err
 	}
 	if err = b.api.deleteJob(ctx, name); err != nil {
 		if done, _, _ := gone(); done {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/resources"
 )
 
@@ -25,7 +26,8 @@ const (
 )
 
 const (
-	defaultGrace = 30 * time.Second
+	// minSetupLimit is the least time that Site.Setup gets in a job with a Walltime.
+	minSetupLimit = 10 * time.Minute
 	// The job keeps its own clock. The service's, which is the backstop, also runs while an image is pulled or a
 	// barrier waits for the other VMs.
 	startAllowance     = time.Minute
@@ -152,10 +154,16 @@ func (d *draft) round() {
 	r := &d.request
 	r.Memory = rounded(d, "Memory", r.Memory, resources.MiB)
 	r.Disk = rounded(d, "Disk", r.Disk, resources.MiB)
+	if pack := d.job.Pack; r.Walltime == 0 && pack.Walltime != 0 {
+		r.Walltime = pack.Walltime
+		d.note("Pack.Walltime is each task's limit, since Google Batch has no allocations and the tasks have no Walltime")
+	} else if pack.Walltime != 0 {
+		d.note("Pack.Walltime does not apply: a VM stays for as long as there are tasks")
+	}
 	r.Walltime = rounded(d, "Walltime", r.Walltime, time.Second)
 	d.job.Resume.Warn = rounded(d, "Resume.Warn", d.job.Resume.Warn, time.Second)
 	if d.job.Grace = rounded(d, "Grace", d.job.Grace, time.Second); d.job.Grace == 0 {
-		d.job.Grace = defaultGrace
+		d.job.Grace = launch.DefaultGrace
 	} else {
 		d.note("Grace holds at the end of the Walltime; after Cancel or preemption, the service may allow less")
 	}
@@ -191,6 +199,14 @@ func (d *draft) render() {
 	d.checkSize(spec)
 }
 
+// setupLimit is how long Site.Setup may take, which is not part of the Walltime. 0 means no limit.
+func (d *draft) setupLimit() time.Duration {
+	if d.opts.Site.Setup == "" || d.request.Walltime == 0 {
+		return 0
+	}
+	return max(d.request.Walltime, minSetupLimit)
+}
+
 func (d *draft) limitTime(spec *batchpb.TaskSpec) {
 	limit := d.request.Walltime
 	switch {
@@ -199,9 +215,9 @@ func (d *draft) limitTime(spec *batchpb.TaskSpec) {
 	case !d.supervised():
 		d.note("with no shell to keep time, pulling the image counts towards the Walltime, and MUSTER_DEADLINE is not set")
 	case d.job.Image != "" || d.request.Nodes > 1:
-		limit += d.job.Grace + slowStartAllowance
+		limit += d.setupLimit() + d.job.Grace + slowStartAllowance
 	default:
-		limit += d.job.Grace + startAllowance
+		limit += d.setupLimit() + d.job.Grace + startAllowance
 	}
 	spec.MaxRunDuration = durationpb.New(limit)
 	if times := d.job.Resume.Times; times > 0 {
@@ -246,7 +262,7 @@ func (d *draft) programField() string {
 
 func (d *draft) record() record {
 	r := record{
-		Fingerprint: d.fingerprint, Key: []byte(d.job.Key), Name: []byte(d.job.Name), Resources: d.request,
+		Fingerprint: d.fingerprint, Key: []byte(d.job.Key), Name: []byte(d.job.Name), Resources: recordRequestOf(d.request),
 		HasTasks: d.hasTasks(), Resumable: d.job.Resume != executor.Resume{}, Container: d.job.Image != "",
 		Supervised: d.supervised(),
 	}

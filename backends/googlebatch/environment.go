@@ -134,10 +134,13 @@ func (d *draft) word(field, text string) string {
 func (d *draft) keepDirect() string {
 	direct, _ := d.splitEnv()
 	var commands strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(direct)) {
-		fmt.Fprintf(&commands, "export %s='$%[1]s';", name)
+	for i, name := range slices.Sorted(maps.Keys(direct)) {
+		if i == 0 {
+			commands.WriteString("export")
+		}
+		fmt.Fprintf(&commands, " %s='$%[1]s'", name)
 	}
-	return `_m_env="` + commands.String() + "\"\n"
+	return `_m_start_env="` + commands.String() + "\"\n"
 }
 
 // validText rewrites shell so that it is UTF-8, which is all that the API carries. The bytes in question must stand
@@ -155,7 +158,7 @@ func escaping(code string, escape func(byte) bool) string {
 		r, size := utf8.DecodeRuneInString(code)
 		switch {
 		case r == '\n' && escape('\n'):
-			out.WriteString(`'"$_m_nl"'`) // a command substitution would drop it
+			out.WriteString(`'"$_m_start_nl"'`) // a command substitution would drop it
 		case size == 1 && (r == utf8.RuneError || escape(code[0])):
 			fmt.Fprintf(&out, `'"$(printf '\%03o')"'`, code[0])
 		default:

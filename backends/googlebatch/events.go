@@ -29,7 +29,10 @@ func timeOf(t *timestamppb.Timestamp) time.Time {
 	return t.AsTime()
 }
 
+// inOrder returns the service's own events, oldest first.
 func inOrder(events []*batchpb.StatusEvent) []*batchpb.StatusEvent {
+	// A job can add an event with any text, by printing it.
+	events = slices.DeleteFunc(slices.Clone(events), func(e *batchpb.StatusEvent) bool { return strings.HasPrefix(e.GetType(), "RUNNABLE_") })
 	return slices.SortedStableFunc(slices.Values(events), func(a, b *batchpb.StatusEvent) int {
 		return timeOf(a.GetEventTime()).Compare(timeOf(b.GetEventTime()))
 	})

@@ -80,7 +80,7 @@ func (r record) failure(code int, event string) failure {
 	case exitTimedOut:
 		return because(executor.TimedOut, -1, "the Walltime ran out")
 	case exitOutOfMemory:
-		return because(executor.OutOfMemory, exitKilled, "the VM ran out of memory")
+		return because(executor.OutOfMemory, exitKilled, "the kernel killed one of its processes for lack of memory")
 	case exitReserved:
 		return because(executor.Exited, code, fmt.Sprintf("the command exited with a code from %d to %d; standard error says which",
 			exitNotStarted, exitReserved))

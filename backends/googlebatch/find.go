@@ -37,7 +37,7 @@ func each[T, Result any](items []T, do func(T) Result) []Result {
 	return results
 }
 
-// search is one look for a set of jobs.
+// search is one attempt to find a set of jobs.
 type search struct {
 	*backend
 	mu      sync.Mutex
@@ -134,22 +134,22 @@ func untilError[T any](ctx context.Context, items []T, do func(context.Context, 
 	return group.Wait()
 }
 
-// look fetches one job, for its ID or that of one of its tasks.
-func (b *backend) look(ctx context.Context, id executor.ID) (*view, error) {
+// read fetches one job, for its ID or that of one of its tasks.
+func (b *backend) read(ctx context.Context, id executor.ID) (*snapshot, error) {
 	id, _ = id.Split()
 	job, err := b.api.getJob(ctx, b.names.job(id))
 	if err != nil {
 		return nil, err
 	}
-	return viewOf(id, job)
+	return snapshotOf(id, job)
 }
 
-// lookOrExpect is look, with a job whose submission is unconfirmed taken as it was sent.
-func (b *backend) lookOrExpect(ctx context.Context, id executor.ID) (*view, error) {
-	v, err := b.look(ctx, id)
+// readOrExpect is read, with a job whose submission is unconfirmed taken as it was sent.
+func (b *backend) readOrExpect(ctx context.Context, id executor.ID) (*snapshot, error) {
+	v, err := b.read(ctx, id)
 	id, _ = id.Split()
 	if req := b.unconfirmed.get(id); req != nil && errors.Is(err, executor.ErrNotFound) {
-		return viewOf(id, req.GetJob())
+		return snapshotOf(id, req.GetJob())
 	}
 	return v, err
 }
@@ -174,7 +174,7 @@ func (b *backend) List(ctx context.Context, f executor.Filter) ([]executor.ID, e
 }
 
 func (b *backend) listTasks(ctx context.Context, id executor.ID) ([]executor.ID, error) {
-	v, err := b.lookOrExpect(ctx, id)
+	v, err := b.readOrExpect(ctx, id)
 	if err != nil || !v.HasTasks {
 		return nil, err
 	}

@@ -1,7 +1,9 @@
 package googlebatch_test
 
 import (
+	"encoding/base64"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,4 +101,36 @@ func TestAJobInAnotherFormatIsNeverGuessedAt(t *testing.T) {
 		l.restage(id, func(job *batchpb.Job) { job.Status.State = batchpb.JobStatus_CANCELLED })
 		require.NoError(t, l.ex.Forget(l.ctx, id))
 	}
+}
+
+func (l *lab) editRecord(id executor.ID, version string, edit *strings.Replacer) {
+	l.restage(id, func(job *batchpb.Job) {
+		data, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(recordIn(job), "1."))
+		require.NoError(l, err)
+		specOf(job).Environment.Variables["MUSTER_BATCH_RECORD"] = version + "." + base64.RawURLEncoding.EncodeToString([]byte(edit.Replace(string(data))))
+	})
+}
+
+func TestALaterFieldIsPassedOver(t *testing.T) {
+	l := newLab(t, fated(stuck))
+	request := resources.Request{
+		Nodes: 2, PPN: 4, Ranks: 2, Memory: 12 * gib, Disk: gib, Mode: resources.Exclusive, Walltime: 90 * time.Minute,
+		GPU: resources.GPU{Count: 1, Type: "nvidia-l4", Mode: resources.Shared},
+	}
+	id := l.stage(needing(request), begun(succeeded))
+	l.editRecord(id, "1", strings.NewReplacer("{", `{"Later":[1],`))
+	require.Equal(t, request, l.is(id, executor.Succeeded, "").Resources)
+}
+
+// Such a job may own things, in a bucket for one, that only a newer release knows to remove.
+func TestAJobThatNeedsANewerReleaseIsNotForgotten(t *testing.T) {
+	l := newLab(t, fated(stuck))
+	for _, version := range []string{"1", "2"} {
+		id := l.stage(plain, begun(succeeded))
+		l.editRecord(id, version, strings.NewReplacer(`"Fingerprint":`, `"Needs":["files"],"Fingerprint":7,"Was":`))
+		_, err := l.ex.Status(l.ctx, id)
+		require.ErrorContains(t, err, `uses ["files"], which this program does not know: use a newer muster`)
+		require.ErrorContains(t, l.ex.Forget(l.ctx, id), "use a newer muster")
+	}
+	require.Zero(t, l.server.Calls("DeleteJob"))
 }

@@ -10,7 +10,7 @@ import (
 const (
 	maxLabels      = 61 // on the allocation policy, through which labels reach the bill
 	maxLabelLength = 63
-	spareLabels    = 1 // for withdrawnLabel
+	spareLabels    = 1 // for placeholderLabel
 )
 
 // labels returns muster's labels, and the caller's as nearly as Google allows. The record keeps them exactly.

@@ -34,7 +34,7 @@ const (
 )
 
 func (b *backend) Logs(ctx context.Context, id executor.ID, opts executor.LogOptions) (io.ReadCloser, int64, error) {
-	v, err := b.lookOrExpect(ctx, id)
+	v, err := b.readOrExpect(ctx, id)
 	if err != nil {
 		return nil, 0, err
 	}

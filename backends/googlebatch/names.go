@@ -13,10 +13,10 @@ import (
 // muster's own labels, which are all that its filters ever mention. Jobs in users' projects have them, so neither
 // they nor the job ids may change.
 const (
-	ownLabelPrefix = "muster_"
-	namespaceLabel = ownLabelPrefix + "namespace"
-	idLabel        = ownLabelPrefix + "id"
-	withdrawnLabel = ownLabelPrefix + "withdrawn"
+	ownLabelPrefix   = "muster_"
+	namespaceLabel   = ownLabelPrefix + "namespace"
+	idLabel          = ownLabelPrefix + "id"
+	placeholderLabel = ownLabelPrefix + "withdrawn"
 )
 
 const taskGroup = "group0"

@@ -36,11 +36,11 @@ type memo struct {
 
 // inquiry is all that one poll asks about one job.
 type inquiry struct {
-	view    *view
-	memo    *memo
-	whole   bool  // the job's own status is wanted
-	indices []int // and those of these tasks
-	err     error
+	snapshot *snapshot
+	memo     *memo
+	whole    bool  // the job's own status is wanted
+	indices  []int // and those of these tasks
+	err      error
 
 	unconfirmed bool
 	base        executor.Status
@@ -81,7 +81,7 @@ func (b *backend) inquire(id executor.ID, job *batchpb.Job) *inquiry {
 	q := &inquiry{err: executor.ErrNotFound}
 	if job == nil {
 		if req := b.unconfirmed.get(id); req != nil {
-			q.view, q.err = viewOf(id, req.GetJob())
+			q.snapshot, q.err = snapshotOf(id, req.GetJob())
 			q.unconfirmed = true
 		}
 		return q
@@ -97,8 +97,8 @@ func (b *backend) inquire(id executor.ID, job *batchpb.Job) *inquiry {
 	case q.memo.ended != nil && state != batchpb.JobStatus_DELETION_IN_PROGRESS:
 		job.Status = q.memo.ended
 	}
-	if q.view, q.err = viewOf(id, job); q.err == nil {
-		q.view.tasks = q.memo.tasks
+	if q.snapshot, q.err = snapshotOf(id, job); q.err == nil {
+		q.snapshot.tasks = q.memo.tasks
 		b.unconfirmed.drop(id)
 	}
 	return q
@@ -121,7 +121,7 @@ func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
 		return cmp.Or(cmp.Compare(rank(q.memo.ended != nil), rank(p.memo.ended != nil)), p.memo.read.Compare(q.memo.read))
 	})
 	errs := each(append(essential, optional[:min(len(optional), detailsPerPoll)]...), func(q *inquiry) error {
-		defer b.endOtherNodes(ctx, q.view)
+		defer b.endOtherNodes(ctx, q.snapshot)
 		return b.readFor(ctx, q)
 	})
 	for i, q := range essential {
@@ -129,7 +129,7 @@ func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
 	}
 	for _, q := range inquiries {
 		if q.err == nil {
-			q.base, q.over = q.view.base(), q.view.over()
+			q.base, q.over = q.snapshot.base(), q.snapshot.over()
 		}
 	}
 }
@@ -142,7 +142,7 @@ func rank(b bool) int {
 }
 
 func (q *inquiry) needsTasks() bool {
-	v := q.view
+	v := q.snapshot
 	ended, succeeded := hasEnded(v.state()), v.state() == batchpb.JobStatus_SUCCEEDED
 	switch {
 	case v.HasTasks:
@@ -155,14 +155,14 @@ func (q *inquiry) needsTasks() bool {
 }
 
 func (q *inquiry) lacksDetail() bool {
-	v := q.view
+	v := q.snapshot
 	return q.whole && !v.startedAt().IsZero() && (v.Resumable || v.zoneOf(0) == "")
 }
 
 // openPositions are those of the tasks asked about that have not been seen to end.
 func (q *inquiry) openPositions() (positions []int) {
 	for _, index := range q.indices {
-		if position, ok := q.view.position(index); ok && !q.view.tasks[position].over() {
+		if position, ok := q.snapshot.position(index); ok && !q.snapshot.tasks[position].over() {
 			positions = append(positions, position)
 		}
 	}
@@ -170,7 +170,7 @@ func (q *inquiry) openPositions() (positions []int) {
 }
 
 func (b *backend) readFor(ctx context.Context, q *inquiry) error {
-	v := q.view
+	v := q.snapshot
 	q.memo.read = time.Now()
 	failedBefore := v.known(batchpb.TaskStatus_FAILED)
 	positions := q.openPositions()
@@ -189,15 +189,15 @@ func (b *backend) readFor(ctx context.Context, q *inquiry) error {
 		return nil
 	}
 	// The job may have been canceled since it was read, and that would be why the task failed.
-	again, err := b.look(ctx, v.id)
+	again, err := b.read(ctx, v.id)
 	if err == nil && again.canceled() {
 		v.job.Status.State, v.stopped = batchpb.JobStatus_CANCELLATION_IN_PROGRESS, again.stopped
 	}
 	return err
 }
 
-// readTasks brings the view's tasks at those positions up to date; nil means all.
-func (b *backend) readTasks(ctx context.Context, v *view, positions []int) error {
+// readTasks brings the snapshot's tasks at those positions up to date; nil means all.
+func (b *backend) readTasks(ctx context.Context, v *snapshot, positions []int) error {
 	keep := func(t *batchpb.Task) {
 		if position, err := strconv.Atoi(path.Base(t.GetName())); err == nil {
 			v.tasks[position] = taskFrom(t.GetStatus())
@@ -227,7 +227,7 @@ func (b *backend) readTasks(ctx context.Context, v *view, positions []int) error
 
 // endOtherNodes cancels a job of several nodes once one has failed. The service does not promise to, and the rest
 // would wait for it until their Walltime ran out.
-func (b *backend) endOtherNodes(ctx context.Context, v *view) {
+func (b *backend) endOtherNodes(ctx context.Context, v *snapshot) {
 	if v.HasTasks || v.size() == 1 || hasEnded(v.state()) || v.canceled() {
 		return
 	}
@@ -244,9 +244,9 @@ func (q *inquiry) report(index int) executor.Report {
 	}
 	var s executor.Status
 	if index < 0 {
-		s = q.view.jobStatus()
-	} else if position, ok := q.view.position(index); ok {
-		s = q.view.taskStatus(q.base, position, q.over)
+		s = q.snapshot.jobStatus()
+	} else if position, ok := q.snapshot.position(index); ok {
+		s = q.snapshot.taskStatus(q.base, position, q.over)
 	} else {
 		return executor.Report{Err: executor.ErrNotFound}
 	}

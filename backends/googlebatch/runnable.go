@@ -25,6 +25,13 @@ var (
 	startScript string
 )
 
+// driverDir is where the container system mounts the GPU's driver in a container.
+const driverDir = "/usr/local/nvidia"
+
+func (d *draft) gpuContainer() bool {
+	return d.job.Image != "" && (d.machine.gpus > 0 || d.machine.hasBuiltInGPUs())
+}
+
 func (d *draft) checkProcess() {
 	if dir := d.job.Dir; dir != "" && !path.IsAbs(dir) {
 		d.refuse(unsupported("Dir", suggest.Quote(dir)+" is relative, and a VM does not share the submitter's directory",
@@ -137,29 +144,39 @@ func (d *draft) supervisor() string {
 	if job.Script != "" {
 		command = launch.Interpreter(job.Script)
 	}
-	fmt.Fprintf(&script, "set -- %s\n_m_script=%s\n", shell.Join(command), shell.Quote(job.Script))
-	fmt.Fprintf(&script, "_m_nodes=%d _m_ranks=%d _m_each_rank=%t _m_tasks=%t _m_resume=%t _m_container=%t _m_bash=%t\n",
-		r.Nodes, r.Ranks, job.EachRank, d.hasTasks(), job.Resume != executor.Resume{}, job.Image != "", d.opts.Site.Setup != "")
-	fmt.Fprintf(&script, "_m_walltime=%d _m_warn=%d _m_grace=%d\n",
-		r.Walltime/time.Second, job.Resume.Warn/time.Second, job.Grace/time.Second)
-	script.WriteString("_m_mounts() {\n\t:\n")
+	fmt.Fprintf(&script, "set +vx -- %s\n_m_vm_script=%s\n", shell.Join(command), shell.Quote(job.Script))
+	fmt.Fprintf(&script, "_m_vm_nodes=%d _m_vm_ranks=%d _m_vm_each_rank=%t _m_vm_tasks=%t _m_vm_resume=%t\n",
+		r.Nodes, r.Ranks, job.EachRank, d.hasTasks(), job.Resume != executor.Resume{})
+	fmt.Fprintf(&script, "_m_vm_container=%t _m_vm_bash=%t _m_vm_alone=%t\n", job.Image != "", d.opts.Site.Setup != "", d.perVM == 1)
+	fmt.Fprintf(&script, "_m_vm_walltime=%d _m_vm_warn=%d _m_vm_grace=%d _m_vm_setup_limit=%d\n",
+		r.Walltime/time.Second, job.Resume.Warn/time.Second, job.Grace/time.Second, d.setupLimit()/time.Second)
+	script.WriteString("_m_vm_mounts() {\n\t:\n")
 	if job.Image == "" {
 		for i, m := range d.mounts() {
-			fmt.Fprintf(&script, "\t_m_bind %s %s\n", mountPoint(i), shell.Quote(m.Target))
+			fmt.Fprintf(&script, "\t_m_vm_bind %s %s\n", mountPoint(i), shell.Quote(m.Target))
 		}
 	}
-	process := launch.Process{Dir: job.Dir, Setup: d.opts.Site.Setup}
-	fmt.Fprintf(&script, "}\n_m_start=%s\n", shell.Quote(process.Functions()+d.keepDirect()+withoutComments(startScript)))
+	fmt.Fprintf(&script, "}\n_m_vm_start=%s\n", shell.Quote(d.starter()))
 	script.WriteString(withoutComments(superviseScript))
 	return validText(script.String())
 }
 
-// withoutComments trims what each poll carries for each job.
+// starter is start.sh, after what it reads.
+func (d *draft) starter() string {
+	drivers := ""
+	if d.gpuContainer() {
+		drivers = driverDir
+	}
+	return launch.Process{Dir: d.job.Dir, Setup: d.opts.Site.Setup}.Definitions() + withoutComments(launch.Library()) +
+		d.keepDirect() + "_m_start_drivers=" + drivers + "\n" + withoutComments(startScript)
+}
+
+// withoutComments drops comments and indentation, since each poll carries the script of each job.
 func withoutComments(script string) string {
 	var code strings.Builder
 	for line := range strings.Lines(script) {
-		if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
-			code.WriteString(line)
+		if text := strings.TrimSpace(line); !strings.HasPrefix(text, "#") {
+			code.WriteString(text + "\n")
 		}
 	}
 	return code.String()

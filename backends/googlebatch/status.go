@@ -12,7 +12,7 @@ import (
 )
 
 // base is what the job and its tasks have in common.
-func (v *view) base() executor.Status {
+func (v *snapshot) base() executor.Status {
 	s := v.status(v.id)
 	s.NativeIDs = []string{path.Base(v.job.GetName())}
 	s.Submitted, s.MachineType = timeOf(v.job.GetCreateTime()), v.machineType()
@@ -20,7 +20,7 @@ func (v *view) base() executor.Status {
 }
 
 // jobStatus is decided by the job's own state first: it may have no tasks yet, or never get any.
-func (v *view) jobStatus() executor.Status {
+func (v *snapshot) jobStatus() executor.Status {
 	s := v.base()
 	s.Started, s.Zone, s.Resumes = v.startedAt(), v.zoneOf(0), max(v.tasks[0].runs-1, 0)
 	if !v.over() {
@@ -43,7 +43,7 @@ func (v *view) jobStatus() executor.Status {
 	return s
 }
 
-func (v *view) describeLive(s *executor.Status) {
+func (v *snapshot) describeLive(s *executor.Status) {
 	waiting := v.state() == batchpb.JobStatus_QUEUED || v.state() == batchpb.JobStatus_SCHEDULED
 	betweenTurns := v.Resumable && v.count(batchpb.TaskStatus_PENDING, batchpb.TaskStatus_ASSIGNED) > 0
 	_, knownState := batchpb.JobStatus_State_name[int32(v.state())]
@@ -63,7 +63,7 @@ func (v *view) describeLive(s *executor.Status) {
 	}
 }
 
-func (v *view) describeWait(s *executor.Status) {
+func (v *snapshot) describeWait(s *executor.Status) {
 	s.State, s.Cause, s.Message = executor.Pending, executor.Queued, v.trouble.message
 	if cause := v.trouble.cause; cause == executor.Quota || cause == executor.Capacity {
 		s.Cause = cause
@@ -74,7 +74,7 @@ func (v *view) describeWait(s *executor.Status) {
 }
 
 // liveCounts costs no call. While a job is being canceled, a task that the service calls failed may be a canceled one.
-func (v *view) liveCounts() executor.Counts {
+func (v *snapshot) liveCounts() executor.Counts {
 	c := executor.Counts{
 		Running: v.count(batchpb.TaskStatus_RUNNING), Succeeded: v.count(batchpb.TaskStatus_SUCCEEDED),
 		Failed: v.count(batchpb.TaskStatus_FAILED),
@@ -93,13 +93,13 @@ func (v *view) liveCounts() executor.Counts {
 }
 
 // failedByItself tells a failure from a cancellation, for which the service has no task state.
-func (v *view) failedByItself(t task) bool {
-	return t.state == batchpb.TaskStatus_FAILED && !v.withdrawn() &&
+func (v *snapshot) failedByItself(t task) bool {
+	return t.state == batchpb.TaskStatus_FAILED && !v.placeholder() &&
 		(!v.canceled() || (t.exit.code != 0 && t.ended.Before(v.stopped)))
 }
 
 // firstFailed is the task that failed earliest. On several nodes, the others fail because of it.
-func (v *view) firstFailed() (first task, found bool) {
+func (v *snapshot) firstFailed() (first task, found bool) {
 	for position := range v.size() {
 		if t := v.tasks[position]; v.failedByItself(t) && (!found || t.ended.Before(first.ended)) {
 			first, found = t, true
@@ -108,7 +108,7 @@ func (v *view) firstFailed() (first task, found bool) {
 	return first, found
 }
 
-func (v *view) describeEnd(s *executor.Status) {
+func (v *snapshot) describeEnd(s *executor.Status) {
 	first, failed := v.firstFailed()
 	switch {
 	case v.canceled() && (!failed || v.size() == 1):
@@ -125,7 +125,7 @@ func (v *view) describeEnd(s *executor.Status) {
 }
 
 // jobFailure is why work failed that has no exit code.
-func (v *view) jobFailure(begun bool) failure {
+func (v *snapshot) jobFailure(begun bool) failure {
 	const slack = time.Minute
 	f := failure{v.trouble.cause, cmp.Or(v.trouble.message, v.last, "the service gives no reason"), -1}
 	switch started := v.startedAt(); {
@@ -139,7 +139,7 @@ func (v *view) jobFailure(begun bool) failure {
 	return f
 }
 
-func (v *view) sumUpTasks(s *executor.Status) {
+func (v *snapshot) sumUpTasks(s *executor.Status) {
 	sum := tally.New(v.size())
 	for position := range v.size() {
 		var t executor.Status
@@ -155,14 +155,14 @@ func (v *view) sumUpTasks(s *executor.Status) {
 }
 
 // taskStatus is given the result of over, which is not cheap.
-func (v *view) taskStatus(base executor.Status, position int, over bool) executor.Status {
+func (v *snapshot) taskStatus(base executor.Status, position int, over bool) executor.Status {
 	s := base
 	s.ID = v.id.Task(v.index(position))
 	v.describeTask(&s, position, over)
 	return s
 }
 
-func (v *view) describeTask(s *executor.Status, position int, over bool) {
+func (v *snapshot) describeTask(s *executor.Status, position int, over bool) {
 	t := v.tasks[position]
 	s.Started, s.Zone, s.ExitCode = t.started, t.zone, -1
 	switch {

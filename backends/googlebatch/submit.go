@@ -70,7 +70,7 @@ func (u *unconfirmedJobs) ids() []executor.ID {
 }
 
 func (b *backend) Lookup(ctx context.Context, id executor.ID) (executor.Submission, error) {
-	v, err := b.look(ctx, id)
+	v, err := b.read(ctx, id)
 	if err != nil {
 		return executor.Submission{}, err
 	}

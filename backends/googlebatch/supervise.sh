@@ -1,188 +1,265 @@
 # shellcheck shell=sh disable=SC2154
-# Runs one task of a Batch job, on the VM or inside its container: starts each copy of the command in a session of its
-# own, keeps the time, and says what happened through the exit code, which is all that the service reports. The codes
-# are those of exitcode.go.
+# Runs one task of a Batch job, on the VM or inside its container. It starts each copy of the command in a session of
+# its own, keeps the time, and says what happened through the exit code, which is all that the service reports. The
+# codes are those of exitcode.go.
 #
-# Before this come the command as "$@" and:
-#   _m_script                       text whose file is the command's last argument, or empty
-#   _m_start                        the script that becomes the command
-#   _m_mounts                       a function that calls _m_bind for each mount
-#   _m_nodes _m_ranks               numbers
-#   _m_walltime _m_warn _m_grace    seconds; 0 means none
-#   _m_each_rank _m_tasks _m_resume _m_container _m_bash    true or false
+# Reads:  the command as "$@", the service's BATCH_ variables, and what draft.supervisor puts before this text:
+#           _m_vm_script    text whose file is the command's last argument, or empty
+#           _m_vm_start     start.sh, which becomes the command
+#           _m_vm_mounts    a function that calls _m_vm_bind for each mount
+#           _m_vm_nodes _m_vm_ranks                                      numbers
+#           _m_vm_walltime _m_vm_warn _m_vm_grace _m_vm_setup_limit      seconds; 0 means none
+#           _m_vm_each_rank _m_vm_tasks _m_vm_resume _m_vm_container     true or false
+#           _m_vm_bash      true if bash should run start.sh, where there is one
+#           _m_vm_alone     true if no other task shares the VM
+# Sets:   USER, HOME and the MUSTER_ variables that are known only on the VM. Its own state starts with _m_vm_, and a
+#         function's temporaries with that function's name.
+#
+# Everything that happens is a line in one pipe, which this shell reads on descriptor 9. Only the copies' reporters hold
+# the pipe open, so its end means that nobody is left to report. Others write through /proc, which a job that cleans
+# /tmp cannot remove.
 
-_m_not_started() {
+_m_vm_not_started() {
 	printf 'muster: %s\n' "$1" >&2
 	exit 170
 }
 
-# A VM's tasks mount each bucket once between them: a shared mount doubles each time it is bound over itself.
+# A VM's tasks mount each volume once between them, because a shared mount doubles each time it is bound over itself.
 # shellcheck disable=SC2317,SC3013,SC2094
-_m_bind() {
+_m_vm_bind() {
 	{
 		flock 8
 		[ "$1" -ef "$2" ] || { mkdir -p "$2" && mount --bind "$1" "$2"; }
-	} 8<"${1%/*}" || _m_not_started "cannot mount a bucket at $2"
+	} 8<"${1%/*}" || _m_vm_not_started "cannot mount a volume at $2"
 }
 
-_m_prepare() {
-	for _m_parent in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm; do
-		_m_tmp=$(mktemp -d "$_m_parent/muster.XXXXXX" 2>/dev/null) && break
+_m_vm_prepare() {
+	for _m_prepare_parent in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm; do
+		_m_vm_tmp=$(mktemp -d "$_m_prepare_parent/muster.XXXXXX" 2>/dev/null) && break
 	done
-	[ -n "$_m_tmp" ] || _m_not_started "cannot create a temporary directory"
-	trap 'rm -rf "$_m_tmp"' EXIT
-	{ mkfifo "$_m_tmp/events" && printf %s "$_m_start" >"$_m_tmp/start" && printf %s "$_m_script" >"$_m_tmp/script"; } ||
-		_m_not_started "cannot write to $_m_tmp"
-	_m_mounts
+	[ -n "$_m_vm_tmp" ] || _m_vm_not_started "cannot create a temporary directory"
+	trap 'rm -rf "$_m_vm_tmp"' EXIT
+	{ mkfifo "$_m_vm_tmp/events" && printf %s "$_m_vm_start" >"$_m_vm_tmp/start" && printf %s "$_m_vm_script" >"$_m_vm_tmp/script"; } ||
+		_m_vm_not_started "cannot write to $_m_vm_tmp"
+	_m_vm_mounts
 
-	_m_shell=/bin/sh
-	! $_m_bash || _m_shell=$(command -v bash) || _m_shell=/bin/sh
-	# Only a container can lack it, and there everything ends with this script.
-	_m_setsid=$(command -v setsid)
+	_m_vm_shell=/bin/sh _m_vm_unignore=''
+	if $_m_vm_bash; then _m_vm_shell=$(command -v bash) || _m_vm_shell=/bin/sh; fi
+	_m_vm_setsid=$(command -v setsid)
+	# What dash or BusyBox starts in the background ignores INT and QUIT, and neither shell can undo that.
+	if env --default-signal /bin/sh -c : 2>/dev/null; then _m_vm_unignore='env --default-signal'; fi
 
 	[ -n "${USER-}" ] || USER=$(id -un 2>/dev/null)
 	[ -n "${HOME-}" ] || HOME=~root
 	export USER HOME
-	! $_m_tasks || export MUSTER_TASK="${MUSTER_TASK:-$BATCH_TASK_INDEX}"
-	! $_m_resume || export MUSTER_RESUME="${BATCH_TASK_RETRY_ATTEMPT:-0}"
-	[ "$_m_walltime" = 0 ] || export MUSTER_DEADLINE="$(($(date +%s) + _m_walltime))"
+	if $_m_vm_tasks; then export MUSTER_TASK="${MUSTER_TASK:-$BATCH_TASK_INDEX}"; fi
+	if $_m_vm_resume; then export MUSTER_RESUME="${BATCH_TASK_RETRY_ATTEMPT:-0}"; fi
 }
 
-# Writes the host file and sets _m_node. The service's list of hosts need not be in the order of its tasks.
-_m_find_hosts() {
-	export MUSTER_HOSTFILE="$_m_tmp/hosts"
-	_m_self=$(uname -n) _m_node=0 _m_count=0
-	if [ "$_m_nodes" = 1 ]; then
-		_m_list=$_m_tmp/self
-		printf '%s\n' "$_m_self" >"$_m_list"
+# _m_vm_hosts writes the host file and sets _m_vm_node. The service need not list its hosts in the order of its tasks.
+_m_vm_hosts() {
+	export MUSTER_HOSTFILE="$_m_vm_tmp/hosts"
+	_m_hosts_self=$(uname -n) _m_hosts_count=0 _m_vm_node=0
+	if [ "$_m_vm_nodes" = 1 ]; then
+		_m_hosts_list=$_m_vm_tmp/self
+		printf '%s\n' "$_m_hosts_self" >"$_m_hosts_list"
 	else
-		_m_list=${BATCH_HOSTS_FILE:-/etc/cloudbatch-taskgroup-hosts} _m_node=$BATCH_TASK_INDEX
+		_m_hosts_list=${BATCH_HOSTS_FILE:-/etc/cloudbatch-taskgroup-hosts} _m_vm_node=$BATCH_TASK_INDEX
 	fi
-	while read -r _m_host _m_rest || [ -n "$_m_host" ]; do
-		[ -n "$_m_host" ] || continue
-		[ "${_m_host%%.*}" != "${_m_self%%.*}" ] || _m_node=$_m_count
-		_m_count=$((_m_count + 1)) _m_i=0
-		while [ $((_m_i += 1)) -le "$_m_ranks" ]; do printf '%s\n' "$_m_host"; done
-	done <"$_m_list" >"$MUSTER_HOSTFILE"
-	[ "$_m_count" = "$_m_nodes" ] || _m_not_started "$_m_list names $_m_count hosts, not $_m_nodes"
+	while read -r _m_hosts_name _ || [ -n "$_m_hosts_name" ]; do
+		[ -n "$_m_hosts_name" ] || continue
+		if [ "${_m_hosts_name%%.*}" = "${_m_hosts_self%%.*}" ]; then _m_vm_node=$_m_hosts_count; fi
+		_m_hosts_count=$((_m_hosts_count + 1)) _m_hosts_rank=0
+		while [ $((_m_hosts_rank += 1)) -le "$_m_vm_ranks" ]; do printf '%s\n' "$_m_hosts_name"; done
+	done <"$_m_hosts_list" >"$MUSTER_HOSTFILE"
+	[ "$_m_hosts_count" = "$_m_vm_nodes" ] || _m_vm_not_started "$_m_hosts_list names $_m_hosts_count hosts, not $_m_vm_nodes"
 }
 
-_m_count_oom_kills() {
-	_m_oom_kills=0
-	[ -r /proc/vmstat ] || return 0
-	while read -r _m_name _m_rest; do
-		[ "$_m_name" != oom_kill ] || _m_oom_kills=$_m_rest
-	done </proc/vmstat
+# _m_vm_memory sets _m_vm_kills to the kernel's count of kills for memory, and _m_vm_own_kills to whether that count is
+# of this task alone. Only a container has a control group of its own.
+_m_vm_memory() {
+	_m_vm_kills=0 _m_vm_own_kills=$_m_vm_alone _m_memory_file=/proc/vmstat
+	if $_m_vm_container && [ -r /sys/fs/cgroup/memory.events ]; then
+		_m_vm_own_kills=true _m_memory_file=/sys/fs/cgroup/memory.events
+	fi
+	[ -r "$_m_memory_file" ] || return 0
+	while read -r _m_memory_name _m_memory_count; do
+		if [ "$_m_memory_name" = oom_kill ]; then _m_vm_kills=$_m_memory_count; fi
+	done <"$_m_memory_file"
 }
 
-# _m_after SECONDS EVENT
-_m_after() {
+# _m_vm_after SECONDS EVENT starts a timer, which outlasts a job that kills every sleep.
+_m_vm_after() {
 	# shellcheck disable=SC2016
-	$_m_setsid /bin/sh -c 'sleep "$1" && echo "$2"' timer "$1" "$2" >&9 2>/dev/null &
-	_m_timers="$_m_timers $!"
+	$_m_vm_setsid /bin/sh -c 'left=$1 end=$(($(date +%s) + $1 + 1))
+		while [ "$left" -gt 0 ] && ! sleep "$left"; do left=$((end - $(date +%s))); done
+		echo "$2" >"$3"' timer "$1" "$2" "$_m_vm_events" >/dev/null 2>&1 9<&- &
+	_m_vm_timers="$_m_vm_timers $!"
 }
 
-# _m_signal NAME PID... reaches each one's process group, or the process if it leads none.
-_m_signal() {
-	_m_name=$1
-	shift
-	for _m_pid; do
-		kill "-$_m_name" "-$_m_pid" || kill "-$_m_name" "$_m_pid"
+_m_vm_children() {
+	for _m_children_file in /proc/[0-9]*/stat; do
+		read -r _m_children_line <"$_m_children_file" || continue
+		case ${_m_children_line##*) } in ?" $1 "*) echo "${_m_children_line%% *}" ;; esac
+	done
+}
+
+# _m_vm_signal NAME PID... reaches each process's group. Where it leads none, as in an image without setsid, the signal
+# goes to the process and its descendants.
+_m_vm_signal() {
+	while [ $# -gt 1 ]; do
+		if kill "-$1" "-$2"; then
+			_m_signal_children=''
+		else
+			_m_signal_children=$(_m_vm_children "$2")
+			kill "-$1" "$2"
+		fi
+		_m_signal_name=$1
+		shift 2
+		# shellcheck disable=SC2086
+		set -- "$_m_signal_name" "$@" $_m_signal_children
 	done 2>/dev/null
 }
 
-# _m_run_copy NUMBER COMMAND... runs in the background, and reports the copy's start and end.
-_m_run_copy() {
-	! $_m_each_rank || export MUSTER_RANK="$((_m_node * _m_ranks + $1))"
-	export MUSTER_FAULT_FILE="$_m_tmp/fault$1"
+# _m_vm_report NUMBER COMMAND... runs one copy, and reports its start and its end. It runs in the background.
+_m_vm_report() {
+	if $_m_vm_each_rank; then export MUSTER_RANK="$((_m_vm_node * _m_vm_ranks + $1))"; fi
+	export MUSTER_FAULT_FILE="$_m_vm_tmp/fault$1"
 	shift
-	$_m_setsid "$_m_shell" "$_m_tmp/start" "$@" </dev/null 9>&- &
-	trap '' HUP TERM
-	echo "started $!" >&9
-	wait $! 2>/dev/null
-	_m_code=$?
-	[ -z "$_m_setsid" ] || kill -KILL "-$!" 2>/dev/null
-	if [ -s "$MUSTER_FAULT_FILE" ]; then
-		cat "$MUSTER_FAULT_FILE" >&2
-		_m_code=fault
-	fi
-	echo "ended $! $_m_code" >&9
-}
-
-# _m_stop REASON asks every copy to end. The first reason stands.
-_m_stop() {
-	[ -z "$_m_reason" ] || return 0
-	_m_reason=$1
-	# shellcheck disable=SC2086
-	_m_signal TERM $_m_pids
-	_m_after "$_m_grace" kill
-}
-
-_m_watch() {
-	while [ "$_m_live" -gt 0 ]; do
-		read -r _m_event _m_copy _m_code <&9 || continue
+	# The command would inherit signals that were ignored, so until it has started they are only caught.
+	trap : HUP INT QUIT TERM USR1 USR2
+	{
+		trap - INT QUIT
 		# shellcheck disable=SC2086
-		case $_m_event in
+		exec $_m_vm_unignore $_m_vm_setsid "$_m_vm_shell" "$_m_vm_tmp/start" "$_m_vm_events" "$_m_vm_walltime" "$@"
+	} </dev/null 8>&- &
+	trap '' HUP INT QUIT TERM USR1 USR2
+	echo "started $!" >&8
+	wait $! 2>/dev/null
+	_m_report_code=$?
+	kill -KILL "-$!" 2>/dev/null
+	echo "ended $! $_m_report_code $MUSTER_FAULT_FILE" >&8
+}
+
+# _m_vm_stop REASON asks every copy to end. The first reason stands.
+# shellcheck disable=SC2086
+_m_vm_stop() {
+	[ -z "$_m_vm_reason" ] || return 0
+	_m_vm_reason=$1
+	_m_vm_signal TERM $_m_vm_pids
+	_m_vm_signal CONT $_m_vm_pids
+	_m_vm_after "$_m_vm_grace" kill
+}
+
+# _m_vm_running PID notes that a copy is past Site.Setup. The walltime begins when the last one is.
+_m_vm_running() {
+	_m_vm_ran="$_m_vm_ran$1 " _m_vm_unready=$((_m_vm_unready - 1))
+	if [ "$_m_vm_unready" = 0 ] && [ "$_m_vm_walltime" != 0 ]; then
+		_m_vm_after "$_m_vm_walltime" deadline
+		if [ "$_m_vm_warn" != 0 ]; then _m_vm_after $((_m_vm_walltime - _m_vm_warn)) warning; fi
+	fi
+}
+
+# _m_vm_ended PID CODE FAULT_FILE judges one copy. A code counts only if the copy said that it was running, and the
+# fault file then counts only with the code of a failed exec.
+_m_vm_ended() {
+	_m_vm_live=$((_m_vm_live - 1)) _m_vm_pids="${_m_vm_pids%% "$1" *} ${_m_vm_pids#* "$1" }" _m_ended_result=$2
+	case $_m_vm_ran in
+	*" $1 "*) if [ "$2" = 127 ] && [ -s "$3" ]; then _m_ended_result=fault; fi ;;
+	*) _m_ended_result=fault ;;
+	esac
+	if [ "$_m_ended_result" = fault ]; then
+		if [ -s "$3" ]; then cat "$3"; else echo "muster: the job's shell ended with code $2 before the command started"; fi >&2
+	fi
+	if [ "$_m_vm_result" = 0 ]; then _m_vm_result=$_m_ended_result; fi
+	if [ "$_m_ended_result" != 0 ] && [ "$_m_vm_live" != 0 ]; then _m_vm_stop failure; fi
+}
+
+# shellcheck disable=SC2086
+_m_vm_watch() {
+	while [ "$_m_vm_live" -gt 0 ]; do
+		if ! read -r _m_watch_event _m_watch_pid _m_watch_code _m_watch_file <&9; then
+			if $_m_vm_interrupted; then
+				_m_vm_interrupted=false
+				continue
+			fi
+			echo "muster: the process that watched the command was killed, so the command is killed too" >&2
+			_m_vm_signal KILL $_m_vm_pids $_m_vm_ran
+			_m_vm_result=137
+			break
+		fi
+		case $_m_watch_event in
 		started)
-			_m_pids="$_m_pids$_m_copy "
-			[ -z "$_m_reason" ] || _m_signal TERM "$_m_copy"
+			_m_vm_pids="$_m_vm_pids$_m_watch_pid "
+			if [ -n "$_m_vm_reason" ]; then _m_vm_signal TERM "$_m_watch_pid"; fi
 			;;
-		ended)
-			_m_live=$((_m_live - 1)) _m_pids="${_m_pids%% "$_m_copy" *} ${_m_pids#* "$_m_copy" }"
-			[ "$_m_result" != 0 ] || _m_result=$_m_code
-			[ "$_m_code" = 0 ] || [ "$_m_live" = 0 ] || _m_stop failure
-			;;
+		running) _m_vm_running "$_m_watch_pid" ;;
+		ended) _m_vm_ended "$_m_watch_pid" "$_m_watch_code" "$_m_watch_file" ;;
 		warning)
-			_m_warned=true
-			# Not to the group: the command's children would die of it.
-			kill -USR1 $_m_pids 2>/dev/null
+			_m_vm_warned=true
+			_m_vm_signal USR1 $_m_vm_pids
 			;;
-		deadline | signal) _m_stop "$_m_event" ;;
-		kill) _m_signal KILL $_m_pids ;;
+		setup)
+			if [ "$_m_vm_unready" != 0 ]; then
+				echo "muster: Site.Setup has not ended after $_m_vm_setup_limit seconds" >&2
+				_m_vm_stop setup
+			fi
+			;;
+		deadline | signal) _m_vm_stop "$_m_watch_event" ;;
+		kill) _m_vm_signal KILL $_m_vm_pids ;;
 		esac
 	done
-	# Twice, since a timer may start its session between the two tries of the first.
-	# shellcheck disable=SC2086
-	_m_signal KILL $_m_timers $_m_timers
+	# A timer may start its session between the two tries of one kill, so each is named twice.
+	_m_vm_signal KILL $_m_vm_timers $_m_vm_timers
 }
 
-_m_exit() {
-	case $_m_reason.$_m_result in
+_m_vm_exit() {
+	case $_m_vm_reason.$_m_vm_result in
 	deadline.*) exit 171 ;;
 	# A command that was told to stop has not finished its work, whatever it says.
 	signal.0 | signal.75 | signal.fault) exit 143 ;;
-	*.fault) exit 170 ;;
-	*.138) ! $_m_warned || exit 171 ;;
-	*.137)
-		_m_before=$_m_oom_kills
-		_m_count_oom_kills
-		[ "$_m_oom_kills" = "$_m_before" ] || exit 172
-		;;
+	setup.* | *.fault) exit 170 ;;
+	esac
+	_m_exit_kills=$_m_vm_kills
+	_m_vm_memory
+	if [ "$_m_vm_kills" != "$_m_exit_kills" ]; then
+		echo "muster: the kernel killed a process for lack of memory, and the command exited with $_m_vm_result" >&2
+		if $_m_vm_own_kills || [ "$_m_vm_result" = 137 ]; then exit 172; fi
+		echo "muster: that process may have been another task's on this VM" >&2
+	fi
+	case $_m_vm_result in
+	138) if $_m_vm_warned; then exit 171; fi ;;
 	# From a container, these are how Docker says that it could not start one.
-	*.12[567]) ! $_m_container || exit $((_m_result - 125 + 173)) ;;
-	*.17[0-6])
-		echo "muster: the command exited with $_m_result" >&2
+	12[567]) if $_m_vm_container; then exit $((_m_vm_result - 125 + 173)); fi ;;
+	17[0-6])
+		echo "muster: the command exited with $_m_vm_result" >&2
 		exit 176
 		;;
 	esac
-	exit "$_m_result"
+	exit "$_m_vm_result"
 }
 
-_m_pids=' ' _m_timers='' _m_reason='' _m_result=0 _m_warned=false _m_live=0
-_m_prepare
-_m_find_hosts
-$_m_each_rank || [ "$_m_node" = 0 ] || exit 0
-[ -z "$_m_script" ] || set -- "$@" "$_m_tmp/script"
-_m_count_oom_kills
+_m_vm_pids=' ' _m_vm_ran=' ' _m_vm_timers='' _m_vm_reason='' _m_vm_result=0 _m_vm_warned=false _m_vm_interrupted=false
+_m_vm_prepare
+_m_vm_hosts
+if ! $_m_vm_each_rank; then
+	[ "$_m_vm_node" = 0 ] || exit 0
+	_m_vm_ranks=1
+fi
+if [ -n "$_m_vm_script" ]; then set -- "$@" "$_m_vm_tmp/script"; fi
+_m_vm_memory
 
-exec 9<>"$_m_tmp/events"
-trap 'echo signal >&9' HUP INT TERM
-[ "$_m_walltime" = 0 ] || _m_after "$_m_walltime" deadline
-[ "$_m_warn" = 0 ] || _m_after $((_m_walltime - _m_warn)) warning
-$_m_each_rank || _m_ranks=1
-while [ "$_m_live" -lt "$_m_ranks" ]; do
-	_m_run_copy "$_m_live" "$@" &
-	_m_live=$((_m_live + 1))
+# shellcheck disable=SC2094
+exec 8<>"$_m_vm_tmp/events" 9<"$_m_vm_tmp/events"
+rm "$_m_vm_tmp/events"
+_m_vm_events=/proc/$$/fd/9 _m_vm_live=0 _m_vm_unready=$_m_vm_ranks
+[ -p "$_m_vm_events" ] || _m_vm_not_started "/proc is not mounted"
+trap '_m_vm_interrupted=true; echo signal >"$_m_vm_events"' HUP INT TERM
+while [ "$_m_vm_live" -lt "$_m_vm_ranks" ]; do
+	_m_vm_report "$_m_vm_live" "$@" 9<&- &
+	_m_vm_live=$((_m_vm_live + 1))
 done
-_m_watch
-_m_exit
+exec 8>&-
+if [ "$_m_vm_setup_limit" != 0 ]; then _m_vm_after "$_m_vm_setup_limit" setup; fi
+_m_vm_watch
+_m_vm_exit

@@ -2,6 +2,7 @@ package batchtest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,6 +46,16 @@ func (v *vm) log(severity logtype.LogSeverity, line string) {
 		taskID = fmt.Sprintf("task/%s/%d/0", taskID, v.attempt)
 	}
 	v.server.add(severity, map[string]string{"job_uid": uid, "task_id": taskID}, time.Now(), line)
+
+	var custom struct {
+		Event string `json:"batch/custom/event"`
+	}
+	if json.Unmarshal([]byte(line), &custom) == nil && custom.Event != "" {
+		v.server.locked(func() {
+			t := v.job.tasks[v.index]
+			t.events = append(t.events, &batchpb.StatusEvent{Type: "RUNNABLE_CUSTOM_EVENT", Description: custom.Event, EventTime: timestamppb.Now()})
+		})
+	}
 }
 
 // Log adds a line to the standard output of a job's first task, as if it had been written at that time.

@@ -132,8 +132,8 @@ func (v *vm) logLines(severity logtype.LogSeverity, r io.Reader) {
 // provision writes the VM's files. With a hosts file each VM gets a name of its own, and the file lists them in
 // reverse, since nothing promises the order of the tasks.
 func (v *vm) provision(runnable *batchpb.Runnable) error {
-	files := map[string]string{}
-	if text := runnable.GetScript().GetText(); strings.HasPrefix(text, "#!") {
+	files := map[string]string{"vmstat": "oom_kill 0\n"}
+	if text := v.ownKernel(runnable.GetScript().GetText()); strings.HasPrefix(text, "#!") {
 		files["script"] = text
 	} else {
 		files["script"] = "#!/bin/sh\n" + text
@@ -153,6 +153,11 @@ func (v *vm) provision(runnable *batchpb.Runnable) error {
 		err = errors.Join(err, os.WriteFile(filepath.Join(v.dir, name), []byte(text), 0o700))
 	}
 	return err
+}
+
+// ownKernel points a script at a count of memory kills that is the VM's, since this machine's counts other programs'.
+func (v *vm) ownKernel(script string) string {
+	return strings.ReplaceAll(script, "/proc/vmstat", filepath.Join(v.dir, "vmstat"))
 }
 
 // command returns what to execute, or false if there is no such image.
@@ -184,7 +189,10 @@ func (v *vm) command(runnable *batchpb.Runnable) ([]string, bool) {
 		if container.GetEntrypoint() != "" {
 			args = []string{container.GetEntrypoint()}
 		}
-		args = slices.Concat([]string{"chroot", image.Root}, args, container.GetCommands())
+		args = slices.Concat([]string{"chroot", image.Root}, args)
+		for _, word := range container.GetCommands() {
+			args = append(args, v.ownKernel(word))
+		}
 	}
 	if len(binds) > 0 {
 		args = slices.Concat(isolate, []string{"sh", "-c", isolateScript, "isolate"}, binds, []string{"--"}, args)

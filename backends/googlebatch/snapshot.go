@@ -21,8 +21,8 @@ const (
 	tasksRunning = time.Hour        // they still run, and have no longer limit of their own
 )
 
-// view is one look at a job and at what is known of its tasks.
-type view struct {
+// snapshot is one reading of a job, with what is known of its tasks.
+type snapshot struct {
 	id  executor.ID
 	job *batchpb.Job
 	record
@@ -31,10 +31,10 @@ type view struct {
 	now   time.Time
 }
 
-// viewOf fails with executor.ErrNotFound for a job that has been forgotten and is not gone yet.
-func viewOf(id executor.ID, job *batchpb.Job) (*view, error) {
-	v := &view{id: id, job: job, history: historyOf(job.GetStatus().GetStatusEvents()), now: time.Now()}
-	if v.state() == batchpb.JobStatus_DELETION_IN_PROGRESS && (!v.deletedLive || v.withdrawn()) {
+// snapshotOf fails with executor.ErrNotFound for a job that has been forgotten and is not gone yet.
+func snapshotOf(id executor.ID, job *batchpb.Job) (*snapshot, error) {
+	v := &snapshot{id: id, job: job, history: historyOf(job.GetStatus().GetStatusEvents()), now: time.Now()}
+	if v.state() == batchpb.JobStatus_DELETION_IN_PROGRESS && (!v.deletedLive || v.placeholder()) {
 		return nil, executor.ErrNotFound
 	}
 	var err error
@@ -42,7 +42,7 @@ func viewOf(id executor.ID, job *batchpb.Job) (*view, error) {
 	return v, err
 }
 
-func (v *view) state() batchpb.JobStatus_State { return v.job.GetStatus().GetState() }
+func (v *snapshot) state() batchpb.JobStatus_State { return v.job.GetStatus().GetState() }
 
 func hasEnded(state batchpb.JobStatus_State) bool {
 	return state == batchpb.JobStatus_SUCCEEDED || state == batchpb.JobStatus_FAILED || state == batchpb.JobStatus_CANCELLED
@@ -52,21 +52,21 @@ func isStopping(state batchpb.JobStatus_State) bool {
 	return state == batchpb.JobStatus_CANCELLATION_IN_PROGRESS || state == batchpb.JobStatus_DELETION_IN_PROGRESS
 }
 
-// withdrawn reports whether the job only holds the place of one that was canceled before it arrived.
-func (v *view) withdrawn() bool { return v.job.GetLabels()[withdrawnLabel] != "" }
+// placeholder reports whether the job only holds the place of one that was canceled before it arrived.
+func (v *snapshot) placeholder() bool { return v.job.GetLabels()[placeholderLabel] != "" }
 
-func (v *view) canceled() bool {
-	return v.state() == batchpb.JobStatus_CANCELLED || isStopping(v.state()) || v.withdrawn()
+func (v *snapshot) canceled() bool {
+	return v.state() == batchpb.JobStatus_CANCELLED || isStopping(v.state()) || v.placeholder()
 }
 
 // size is the number of the service's tasks.
-func (v *view) size() int {
+func (v *snapshot) size() int {
 	group := groupOf(v.job)
 	return cmp.Or(len(group.GetTaskEnvironments()), int(group.GetTaskCount()), 1)
 }
 
 // index is muster's index of the task at a position among the service's.
-func (v *view) index(position int) int {
+func (v *snapshot) index(position int) int {
 	if environments := groupOf(v.job).GetTaskEnvironments(); position < len(environments) {
 		if index, err := strconv.Atoi(environments[position].GetVariables()[jobenv.Task]); err == nil {
 			return index
@@ -76,13 +76,13 @@ func (v *view) index(position int) int {
 }
 
 // position undoes index, which ascends.
-func (v *view) position(index int) (int, bool) {
+func (v *snapshot) position(index int) (int, bool) {
 	position := sort.Search(v.size(), func(position int) bool { return v.index(position) >= index })
 	return position, v.HasTasks && position < v.size() && v.index(position) == index
 }
 
 // count is how many tasks the job itself says are in those states.
-func (v *view) count(states ...batchpb.TaskStatus_State) (n int) {
+func (v *snapshot) count(states ...batchpb.TaskStatus_State) (n int) {
 	for _, state := range states {
 		n += int(v.job.GetStatus().GetTaskGroups()[taskGroup].GetCounts()[state.String()])
 	}
@@ -90,7 +90,7 @@ func (v *view) count(states ...batchpb.TaskStatus_State) (n int) {
 }
 
 // known is how many of the tasks that have been read are.
-func (v *view) known(states ...batchpb.TaskStatus_State) (n int) {
+func (v *snapshot) known(states ...batchpb.TaskStatus_State) (n int) {
 	for _, t := range v.tasks {
 		if slices.Contains(states, t.state) {
 			n++
@@ -101,7 +101,7 @@ func (v *view) known(states ...batchpb.TaskStatus_State) (n int) {
 
 // tasksCurrent reports whether reading the tasks again would tell nothing new. Unless they are retried, tasks only
 // move forwards, so equal counts mean equal states.
-func (v *view) tasksCurrent() bool {
+func (v *snapshot) tasksCurrent() bool {
 	for _, state := range []batchpb.TaskStatus_State{
 		batchpb.TaskStatus_RUNNING, batchpb.TaskStatus_SUCCEEDED, batchpb.TaskStatus_FAILED, batchpb.TaskStatus_UNEXECUTED,
 	} {
@@ -115,9 +115,9 @@ func (v *view) tasksCurrent() bool {
 
 // over reports whether the job has ended and nothing more is to be expected of its tasks. The service does not say
 // whether a job turns FAILED with its first failed task or with its last.
-func (v *view) over() bool {
+func (v *snapshot) over() bool {
 	switch state := v.state(); {
-	case state == batchpb.JobStatus_SUCCEEDED || v.withdrawn():
+	case state == batchpb.JobStatus_SUCCEEDED || v.placeholder():
 		return true
 	case !hasEnded(state):
 		return false
@@ -137,15 +137,15 @@ func (v *view) over() bool {
 	return v.known(succeeded, failed) >= v.count(succeeded, failed) || quiet > tasksLag
 }
 
-func (v *view) endedAt() time.Time {
+func (v *snapshot) endedAt() time.Time {
 	return cmp.Or(v.ended, timeOf(v.job.GetUpdateTime()), timeOf(v.job.GetCreateTime()))
 }
 
 // startedAt falls back on the run time, should the events not tell.
-func (v *view) startedAt() time.Time {
+func (v *snapshot) startedAt() time.Time {
 	ran := v.job.GetStatus().GetRunDuration().AsDuration()
 	switch {
-	case !v.started.IsZero() || v.withdrawn():
+	case !v.started.IsZero() || v.placeholder():
 		return v.started
 	case v.state() == batchpb.JobStatus_RUNNING || v.state() == batchpb.JobStatus_SUCCEEDED || ran > 0:
 		return v.endedAt().Add(-ran)
@@ -153,7 +153,7 @@ func (v *view) startedAt() time.Time {
 	return time.Time{}
 }
 
-func (v *view) machineType() string {
+func (v *snapshot) machineType() string {
 	for _, instance := range v.job.GetStatus().GetTaskGroups()[taskGroup].GetInstances() {
 		if instance.GetMachineType() != "" {
 			return instance.GetMachineType()
@@ -163,7 +163,7 @@ func (v *view) machineType() string {
 }
 
 // zoneOf is empty until the task at that position has been read, unless the job tells.
-func (v *view) zoneOf(position int) string {
+func (v *snapshot) zoneOf(position int) string {
 	if zone := v.tasks[position].zone; zone != "" {
 		return zone
 	}
