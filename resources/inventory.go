@@ -13,7 +13,21 @@ import (
 
 // Inventory is what a site has, busy or down nodes included. It is discovered, or loaded from JSON.
 // An empty one knows nothing, and so refuses nothing.
-type Inventory struct{ Queues []Queue }
+type Inventory struct {
+	Queues []Queue
+	Zones  []string // a cloud region's zones. If there are any, each NodeType's Zones are complete
+	Quotas []Quota  // those that are known; a metric that is not listed refuses nothing
+	Notes  []string // what could not be discovered, and why
+}
+
+// Quota is a cloud's limit on what a project may use at once. The backend that reports one applies it; Check and Fit
+// look at neither quotas nor zones.
+type Quota struct {
+	Metric string // the cloud's own name, such as "SSD_TOTAL_GB"
+	Scope  string // a region, or "global"
+	Limit  int64  // in the metric's unit
+	Usage  int64  // 0 where the cloud does not tell
+}
 
 // Queue is a queue or partition. A site without queues has one, with no name.
 type Queue struct {
@@ -39,6 +53,7 @@ type NodeType struct {
 	NoExclusive bool           // the queue never grants one of them whole, so that Request.Mode cannot be Exclusive
 	GPUs        map[string]int // by the site's own name for the model; by "" if it has none, or gives it in Features
 	Features    []string
+	Zones       []string // those of Inventory.Zones that offer it
 }
 
 // Share is the part of the node that goes with that many GPUs: a quarter of its cores and memory for 1 of 4.
@@ -106,6 +121,11 @@ func (inv *Inventory) UnmarshalJSON(data []byte) error {
 		}
 		named[q.Name], haveDefault = true, haveDefault || q.Default
 		p.queue(path, q)
+	}
+	for i, q := range inv.Quotas {
+		if q.Metric == "" || q.Scope == "" || q.Limit < 0 || q.Usage < 0 {
+			p.add(fmt.Sprintf("Quotas[%d]", i), "does not describe a quota", "give its Metric and Scope, and no negative figure")
+		}
 	}
 	return p.as(ErrInvalid)
 }

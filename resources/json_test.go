@@ -76,3 +76,13 @@ func TestInventoryJSONIsChecked(t *testing.T) {
 	err = json.Unmarshal([]byte(`{"Queues": [{"Name": "gpu "}]}`), new(resources.Inventory))
 	assert.EqualError(t, err, `Queues[0].Name: has white space around it: write "gpu"`)
 }
+
+func TestQuotasAndZonesSurviveJSON(t *testing.T) {
+	roundTrip(t, resources.Inventory{
+		Queues: []resources.Queue{{Nodes: []resources.NodeType{{Name: "g2-standard-4", Zones: []string{"us-east1-b"}}}}},
+		Zones:  []string{"us-east1-b", "us-east1-c"}, Notes: []string{"no disks"},
+		Quotas: []resources.Quota{{Metric: "SSD_TOTAL_GB", Scope: "us-east1", Limit: 500, Usage: 480}, {Metric: "GPUS_ALL_REGIONS", Scope: "global"}},
+	})
+	err := json.Unmarshal([]byte(`{"Quotas": [{"Metric": "CPUS", "Limit": 8}]}`), new(resources.Inventory))
+	require.ErrorContains(t, err, "Quotas[0]: does not describe a quota")
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,10 +15,12 @@ import (
 func (a *app) inventoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inventory",
-		Short: "Show the site's queues, nodes and GPUs",
-		Long:  "Show what the site has, busy or down nodes included. * marks the default queue.",
+		Short: "Show the site's queues, nodes, GPUs and quotas",
+		Long: `Show what the site has, busy or down nodes included. * marks the default queue.
+On Google Batch, the URL option "quotas" adds the project's quotas and zones.`,
 		Example: `  muster --on slurm://me@login inventory --json >cluster.json
-  muster check --inventory cluster.json jobs/*.sbatch`,
+  muster check --inventory cluster.json jobs/*.sbatch
+  muster --on 'googlebatch://my-project/us-central1?quotas' inventory`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -38,7 +41,7 @@ func (a *app) inventoryCommand() *cobra.Command {
 }
 
 func (a *app) printInventory(inv resources.Inventory) error {
-	rows := [][]string{{"QUEUE", "NODES", "COUNT", "CORES", "MEMORY", "DISK", "GPUS", "FEATURES", "LIMITS"}}
+	rows := [][]string{{"QUEUE", "NODES", "COUNT", "CORES", "MEMORY", "DISK", "GPUS", "FEATURES", "ZONES", "LIMITS"}}
 	for _, q := range inv.Queues {
 		if q.Default && q.Name != "" {
 			q.Name += "*"
@@ -53,11 +56,41 @@ func (a *app) printInventory(inv resources.Inventory) error {
 			}
 			rows = append(rows, []string{
 				q.Name, n.Name, unlessZero(n.Count), unlessZero(n.Cores), roughly(n.Memory), roughly(n.Disk),
-				strings.Join(gpus, ","), strings.Join(n.Features, ","), describeLimits(q),
+				strings.Join(gpus, ","), strings.Join(n.Features, ","), describeZones(inv, n), describeLimits(q),
 			})
 		}
 	}
+	if err := a.printColumns(rows); err != nil {
+		return err
+	}
+	for _, note := range inv.Notes {
+		fmt.Fprintln(a.stderr, "muster: note:", printable(note))
+	}
+	return a.printQuotas(inv.Quotas)
+}
+
+func (a *app) printQuotas(quotas []resources.Quota) error {
+	if len(quotas) == 0 {
+		return nil
+	}
+	rows := [][]string{{"QUOTA", "SCOPE", "USED", "LIMIT"}}
+	for _, q := range quotas {
+		rows = append(rows, []string{q.Metric, q.Scope, unlessZero(int(q.Usage)), strconv.FormatInt(q.Limit, 10)})
+	}
+	fmt.Fprintln(a.stdout)
 	return a.printColumns(rows)
+}
+
+// describeZones names each zone by what follows its region, as in "a,b".
+func describeZones(inv resources.Inventory, n resources.NodeType) string {
+	if len(inv.Zones) > 0 && len(n.Zones) == 0 {
+		return "none"
+	}
+	letters := make([]string, len(n.Zones))
+	for i, zone := range n.Zones {
+		letters[i] = zone[strings.LastIndex(zone, "-")+1:]
+	}
+	return strings.Join(letters, ",")
 }
 
 func describeLimits(q resources.Queue) string {
