@@ -107,7 +107,7 @@ _m_launch_follow() {
 # _m_launch_utility PROGRAM... finds a standard program whatever the job's PATH is.
 _m_launch_utility() { PATH=/usr/bin:/bin:${PATH-} command "$@"; }
 
-# _m_exec COMMAND... becomes the command, through the program in _m_via if that is set.
+# _m_exec COMMAND... becomes the command, through the program and arguments in _m_via, split at spaces, if that is set.
 _m_exec() {
 	case $1 in
 	-*) _m_fault "$1: a program's name cannot start with a dash; give its path" ;;
@@ -118,7 +118,8 @@ _m_exec() {
 	*) command -v "$1" >/dev/null || _m_fault "$1: command not found in PATH" ;;
 	esac
 	_m_launch_failure="$1: cannot be run; is its interpreter or loader missing?"
-	if [ -n "${_m_via-}" ]; then set -- "$_m_via" "$@"; fi
+	# shellcheck disable=SC2086
+	set -- ${_m_via-} "$@"
 	# After a failed exec, bash goes on if asked to, and other shells run the trap.
 	if [ -n "${BASH_VERSION-}" ]; then
 		# shellcheck disable=SC3044

@@ -22,19 +22,33 @@ const maxProblems = 20
 // alone. It joins one error per problem, each made by refuse from a path such as "GPU.Type" or "Tasks[3].Args".
 // The errors never repeat a value that belongs in a string, which may be a secret.
 func Decode(data []byte, target any, refuse func(field, problem, hint string) error) error {
-	if !json.Valid(data) {
-		return refuse("", "not valid JSON", json.Unmarshal(data, new(json.RawMessage)).Error())
-	}
 	d := decoder{scanner: scanner{data: data}, refuse: refuse}
-	d.value(reflect.ValueOf(target).Elem())
-	return errors.Join(d.problems...)
+	return d.decode(target)
+}
+
+// DecodeStored is [Decode] for what muster itself has written. It passes over unknown keys, which a later release may
+// have added.
+func DecodeStored(data []byte, target any) error {
+	d := decoder{scanner: scanner{data: data}, skipsUnknown: true, refuse: func(field, problem, _ string) error {
+		return errors.New(strings.TrimPrefix(field+": "+problem, ": "))
+	}}
+	return d.decode(target)
 }
 
 type decoder struct {
 	scanner
-	refuse   func(field, problem, hint string) error
-	path     []string
-	problems []error
+	refuse       func(field, problem, hint string) error
+	skipsUnknown bool
+	path         []string
+	problems     []error
+}
+
+func (d *decoder) decode(target any) error {
+	if !json.Valid(d.data) {
+		return d.refuse("", "not valid JSON", json.Unmarshal(d.data, new(json.RawMessage)).Error())
+	}
+	d.value(reflect.ValueOf(target).Elem())
+	return errors.Join(d.problems...)
 }
 
 func (d *decoder) fail(problem, hint string) {
@@ -191,7 +205,7 @@ func (d *decoder) record(v reflect.Value) {
 			d.under("."+names[i], func() { d.once(seen, names[i], v.FieldByName(names[i])) })
 			continue
 		}
-		if len(d.problems) < maxProblems {
+		if !d.skipsUnknown && len(d.problems) < maxProblems {
 			quoted := suggest.Quote(key)
 			d.under("."+strings.ReplaceAll(quoted, `"`, ""), func() { d.fail("unknown key "+quoted, suggest.Hint(key, names)) })
 		}

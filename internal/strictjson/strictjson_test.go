@@ -93,3 +93,11 @@ func FuzzDecodeAgreesWithTheStandardLibrary(f *testing.F) {
 		require.Equal(t, want, got)
 	})
 }
+
+func TestStoredDataMayHaveUnknownKeysAndNothingElseWrong(t *testing.T) {
+	var got sample
+	require.NoError(t, DecodeStored([]byte(`{"Later":{"a":[1.5,"}"]},"Next":{"Later":null,"On":true},"Text":"t"}`), &got))
+	assert.Equal(t, sample{Text: "t", Next: &sample{On: true}}, got)
+	assert.EqualError(t, DecodeStored([]byte(`{"On":1}`), &got), "On: cannot be a number")
+	assert.EqualError(t, DecodeStored([]byte(`{"On"`), &got), "not valid JSON")
+}
