@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ func TestEachMissingCapabilityRefusesItsFieldsByName(t *testing.T) {
 	}
 	for capability := range reflect.TypeFor[executor.Capabilities]().Fields() {
 		name := capability.Name
-		if capability.Type.Kind() != reflect.Bool || name == "Signal" || name == "FitsItself" || name == "PackAllocates" {
+		if capability.Type.Kind() != reflect.Bool || slices.Contains([]string{"Signal", "FitsItself", "PackAllocates", "KeepsCancelReason"}, name) {
 			continue
 		}
 		b, job := newStub(), everything()

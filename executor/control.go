@@ -22,8 +22,8 @@ func (c *core) Signal(ctx context.Context, name string, ids ...ID) error {
 		return refusal.Invalid("Signal", fmt.Sprintf("%q is not a signal that jobs can be sent", name),
 			"use one of "+strings.Join(signalNames, ", "))
 	}
-	good, errs := sift(ids)
-	running, refusals, err := c.those(ctx, good, func(r Report) error {
+	good, errs := validIDs(ids)
+	running, refusals, err := c.filterByStatus(ctx, good, func(r Report) error {
 		if r.Err == nil && r.Status.State != Running {
 			return fmt.Errorf("%w: it is %s, and only a running job can be signalled", ErrWrongState, r.Status.State)
 		}
@@ -38,12 +38,12 @@ func (c *core) Signal(ctx context.Context, name string, ids ...ID) error {
 }
 
 func (c *core) Cancel(ctx context.Context, ids ...ID) error {
-	good, errs := sift(ids)
+	good, errs := validIDs(ids)
 	return c.act(ctx, good, errs, c.backend.Cancel)
 }
 
 func (c *core) Forget(ctx context.Context, ids ...ID) error {
-	good, errs := sift(ids)
+	good, errs := validIDs(ids)
 	jobs := slices.DeleteFunc(good, func(id ID) bool {
 		job, task := id.Split()
 		if task >= 0 {
@@ -51,7 +51,7 @@ func (c *core) Forget(ctx context.Context, ids ...ID) error {
 		}
 		return task >= 0
 	})
-	ended, refusals, err := c.those(ctx, jobs, func(r Report) error {
+	ended, refusals, err := c.filterByStatus(ctx, jobs, func(r Report) error {
 		switch {
 		case errors.Is(r.Err, ErrUnavailable):
 			return r.Err
@@ -66,8 +66,8 @@ func (c *core) Forget(ctx context.Context, ids ...ID) error {
 	return c.act(ctx, ended, append(errs, refusals...), c.backend.Forget)
 }
 
-// those returns the IDs to whose present status there is no objection, and the objections to the rest.
-func (c *core) those(ctx context.Context, ids []ID, object func(Report) error) (passed []ID, errs []error, err error) {
+// filterByStatus returns the IDs to whose present status there is no objection, and the objections to the rest.
+func (c *core) filterByStatus(ctx context.Context, ids []ID, object func(Report) error) (passed []ID, errs []error, err error) {
 	reports, err := c.reports(ctx, ids)
 	for i, r := range reports {
 		if objection := object(r); objection != nil {
@@ -85,7 +85,7 @@ func (c *core) act(ctx context.Context, ids []ID, errs []error, call func(contex
 		if len(ids) == 0 {
 			return nil
 		}
-		defer c.poller.stir()
+		defer c.poller.speedUp()
 		return call(ctx, ids)
 	})
 	_, perID := errors.AsType[*IDError](err)

@@ -15,6 +15,10 @@ import (
 // and MUSTER_HOSTFILE, the path of a file that has one host name per line and one line per rank, in rank order.
 // Where they apply it also sees MUSTER_TASK (from 0), MUSTER_RANK (from 0), MUSTER_DEADLINE (Unix seconds at which it
 // gets SIGTERM), MUSTER_RESUME (the turn, from 0) and MUSTER_MACHINE_TYPE. Its standard input is empty.
+//
+// Resources.Walltime is the command's running time: [Site.Setup] and time suspended do not use it up. When it is over,
+// or the job is canceled, the command's whole process group gets SIGTERM, and SIGKILL after the Grace. The Grace comes
+// after the walltime wherever the queue's limit allows, and otherwise a note in the [Plan] says so.
 type Job struct {
 	Key        string            // any text; makes Submit idempotent. Empty: every Submit is a new job
 	Name       string            // any text, for people
@@ -36,7 +40,7 @@ type Job struct {
 	Pack       Pack
 	After      []Dependency
 	Resume     Resume
-	Grace      time.Duration       // between SIGTERM and SIGKILL; 0 leaves it to the site
+	Grace      time.Duration       // between SIGTERM and SIGKILL; 0 means 30 s, or the site's own where its scheduler ends the job
 	Labels     map[string]string   // any text, for List
 	Native     map[string][]string // extra options by backend name; one that contradicts a field is refused
 }
@@ -49,6 +53,9 @@ type Task struct {
 
 // Pack runs single-node Tasks inside a few allocations instead of one each. Every backend accepts it. If any field
 // is set, zero Allocations or Slots means 1.
+//
+// Walltime bounds each allocation and never the whole job, so a task with no Walltime of its own times out after it at
+// the latest. On a backend that makes no allocations, that is all it does.
 type Pack struct {
 	Allocations int           // running at once
 	Slots       int           // tasks running at once in each, which gets Slots times a task's resources
@@ -74,7 +81,7 @@ type Dependency struct {
 // out of turns, it fails as [TimedOut]. It needs a Walltime, and no Tasks.
 type Resume struct {
 	Times int
-	Warn  time.Duration // if set, the command gets SIGUSR1 this long before each deadline
+	Warn  time.Duration // if set, the command's whole process group gets SIGUSR1 this long before each deadline
 }
 
 // ExitResume is the exit code with which a job that has a [Resume] asks for another turn.

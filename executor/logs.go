@@ -130,9 +130,9 @@ func (r *logReader) awaitMore() error {
 		return r.interruption()
 	case <-r.sub.wake:
 		_, inbox := r.poller.take(r.sub)
-		if n, ok := inbox[r.id]; ok {
-			r.complete = n.last()
-			return n.Err
+		if u, ok := inbox[r.id]; ok {
+			r.complete = u.last()
+			return u.Err
 		}
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 
 var errMalformedID = fmt.Errorf("%w: that is not an ID that Submit or IDFor gives", ErrNotFound)
 
-// sift returns the distinct well-formed IDs, and an error for each of the others.
-func sift(ids []ID) (good []ID, errs []error) {
+// validIDs returns the distinct well-formed IDs, and an error for each of the others.
+func validIDs(ids []ID) (good []ID, errs []error) {
 	seen := make(map[ID]bool, len(ids))
 	for _, id := range ids {
 		switch {
@@ -67,7 +67,7 @@ func (c *core) reports(ctx context.Context, ids []ID) ([]Report, error) {
 }
 
 func (c *core) Watch(ctx context.Context, ids ...ID) iter.Seq2[Status, error] {
-	good, malformed := sift(ids)
+	good, malformed := validIDs(ids)
 	return func(yield func(Status, error) bool) {
 		if _, err := c.reports(ctx, nil); err != nil {
 			yield(Status{}, err)
@@ -99,15 +99,15 @@ func (c *core) watch(ctx context.Context, ids []ID, yield func(Status, error) bo
 		}
 		order, inbox := c.poller.take(sub)
 		for _, id := range order {
-			n := inbox[id]
-			if n.general {
-				yield(Status{}, c.life.explain(ctx, n.Err))
+			u := inbox[id]
+			if u.general {
+				yield(Status{}, c.life.explain(ctx, u.Err))
 				return
 			}
-			if !yieldReport(yield, id, n.Report) {
+			if !yieldReport(yield, id, u.Report) {
 				return
 			}
-			if n.last() {
+			if u.last() {
 				open--
 			}
 		}
@@ -119,62 +119,4 @@ func yieldReport(yield func(Status, error) bool, id ID, r Report) bool {
 		return yield(Status{ID: id, ExitCode: -1}, &IDError{ID: id, Err: r.Err})
 	}
 	return yield(r.Status.clone(), nil)
-}
-
-func (c *core) List(ctx context.Context, f Filter) iter.Seq2[Status, error] {
-	return func(yield func(Status, error) bool) {
-		ids, err := c.listIDs(ctx, f)
-		var reports []Report
-		if err == nil {
-			reports, err = c.reports(ctx, ids)
-		}
-		if err != nil {
-			yield(Status{}, err)
-			return
-		}
-		order := make([]int, len(ids))
-		for i := range order {
-			order[i] = i
-		}
-		slices.SortFunc(order, func(a, b int) int {
-			if f.TasksOf != "" {
-				// Indices have no leading zeros, so the shorter is the lower.
-				return cmp.Or(cmp.Compare(len(ids[a]), len(ids[b])), cmp.Compare(ids[a], ids[b]))
-			}
-			return cmp.Or(reports[a].Status.Submitted.Compare(reports[b].Status.Submitted), cmp.Compare(ids[a], ids[b]))
-		})
-		for _, i := range order {
-			r := reports[i]
-			if errors.Is(r.Err, ErrNotFound) || (r.Err == nil && !f.selects(r.Status)) {
-				continue // a job may be forgotten while it is listed
-			}
-			if !yieldReport(yield, ids[i], r) {
-				return
-			}
-		}
-	}
-}
-
-func (c *core) listIDs(ctx context.Context, f Filter) (ids []ID, err error) {
-	if err := validateFilter(f); err != nil {
-		return nil, err
-	}
-	err = c.life.do(ctx, func(ctx context.Context) error {
-		ids, err = c.backend.List(ctx, f)
-		return err
-	})
-	if f.TasksOf != "" && errors.Is(err, ErrNotFound) {
-		err = &IDError{ID: f.TasksOf, Err: err}
-	}
-	ids, _ = sift(ids) // a stray file or a stranger's job is not ours to list
-	return ids, err
-}
-
-func (f Filter) selects(s Status) bool {
-	for key, want := range f.Labels {
-		if value, ok := s.Labels[key]; !ok || value != want {
-			return false
-		}
-	}
-	return len(f.States) == 0 || slices.Contains(f.States, s.State)
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -178,5 +179,32 @@ func TestListFiltersAndSorts(t *testing.T) {
 		assert.ErrorIs(t, err, resources.ErrInvalid)
 		_, err = listed(ex.List(t.Context(), executor.Filter{TasksOf: executor.IDFor("unknown")}))
 		assert.Equal(t, []executor.ID{executor.IDFor("unknown")}, failedIDs(t, err))
+	})
+}
+
+func TestListOfTasksAsksForAPageAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tasks = 50_000
+		b, job := newStub(), executor.IDFor("job")
+		b.move(job, executor.Running)
+		for i := range tasks {
+			b.move(job.Task(i), executor.Pending)
+		}
+		calls, next := func() int { return b.count("Status") + b.count("Peek") }, 0
+		for s, err := range over(t, peekingStub{b}, executor.Site{}).List(t.Context(), executor.Filter{TasksOf: job}) {
+			require.NoError(t, err)
+			require.Equal(t, job.Task(next), s.ID)
+			if next++; next == 1 {
+				assert.Equal(t, 1, calls())
+			}
+		}
+		assert.Equal(t, tasks, next)
+		assert.Equal(t, 3, calls())
+		assert.Equal(t, 1, b.count("Status"), "pages cost the scheduler nothing")
+
+		for _, err := range over(t, b, executor.Site{}).List(t.Context(), executor.Filter{TasksOf: job}) {
+			require.NoError(t, err)
+		}
+		assert.Equal(t, 2, b.count("Status"), "a backend that cannot peek is asked once")
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +15,14 @@ import (
 // peekPace is for what costs the scheduler nothing.
 var peekPace = backoff.Pace{Min: 20 * time.Millisecond, Max: time.Second}
 
-// restFactor keeps looking at very many jobs from using more than a small share of the time.
-const restFactor = 4
+// A round over very many jobs takes time, so the pause after it is a multiple of that time. The multiple grows while
+// nothing changes, and the pause may grow beyond the pace's own limit by restPerJob for each job, up to maxRest.
+const (
+	busyRestFactor = 4
+	idleRestFactor = 50
+	restPerJob     = time.Millisecond
+	maxRest        = 5 * time.Second
+)
 
 // poller makes every call of Status and Peek, on one goroutine that runs only while someone is waiting.
 type poller struct {
@@ -24,22 +32,22 @@ type poller struct {
 	askPace  backoff.Pace
 	life     *lifetime
 	log      *slog.Logger
-	wake     chan struct{}
+	woken    chan struct{}
 
 	mu         sync.Mutex
 	running    bool
 	questions  []*question
 	watched    map[ID]*watched
 	stale      map[ID]struct{} // watched, and newly so or said to have changed
-	newcomers  bool            // a watcher has had no first look yet
+	newcomers  bool            // a watcher has not been given a first status yet
 	rounds     uint64          // begun
 	lastChange time.Time
-	lastAsk    look
-	lastPeek   look
+	lastAsk    lastRound
+	lastPeek   lastRound
 }
 
-// look is a past round over everything watched.
-type look struct {
+// lastRound is the timing of the latest round that covered everything watched.
+type lastRound struct {
 	ended time.Time
 	took  time.Duration
 }
@@ -59,14 +67,14 @@ type round struct {
 	whole     bool // it covers everything watched
 	questions []*question
 	ids       []ID
-	index     map[ID]int
+	index     map[ID]int // the position in ids of each ID that a question has
 }
 
 func newPoller(b Backend, poll time.Duration, life *lifetime, log *slog.Logger) *poller {
 	p := &poller{
 		backend: b, life: life, log: log,
 		askPace: backoff.Pace{Min: poll, Max: min(30*poll, time.Minute)},
-		wake:    make(chan struct{}, 1),
+		woken:   make(chan struct{}, 1),
 		watched: map[ID]*watched{},
 		stale:   map[ID]struct{}{},
 	}
@@ -86,7 +94,7 @@ func (p *poller) reports(ctx context.Context, ids []ID) ([]Report, error) {
 	q := &question{ids: ids, answered: make(chan struct{})}
 	p.mu.Lock()
 	p.questions = append(p.questions, q)
-	p.rouse()
+	p.wake()
 	p.mu.Unlock()
 	select {
 	case <-q.answered:
@@ -98,13 +106,13 @@ func (p *poller) reports(ctx context.Context, ids []ID) ([]Report, error) {
 	}
 }
 
-// stir makes polling quick again, since something is about to change.
-func (p *poller) stir() {
+// speedUp makes polling quick again, since something is about to change.
+func (p *poller) speedUp() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastChange = time.Now()
 	if p.running {
-		p.rouse()
+		p.wake()
 	}
 }
 
@@ -115,16 +123,16 @@ func (p *poller) changed(id ID) {
 	for _, id := range [...]ID{id, job} {
 		if _, ok := p.watched[id]; ok {
 			p.stale[id] = struct{}{}
-			p.rouse()
+			p.wake()
 		}
 	}
 }
 
-// rouse has the goroutine think again about what is due. The caller holds mu.
-func (p *poller) rouse() {
+// wake starts the goroutine, or has it work out again which round is due. The caller holds mu.
+func (p *poller) wake() {
 	switch {
 	case p.running:
-		signal(p.wake)
+		signal(p.woken)
 	case p.life.enter():
 		p.running = true
 		go p.run()
@@ -152,13 +160,13 @@ func (p *poller) run() {
 		r, pause := p.next(time.Now())
 		p.mu.Unlock()
 		if r != nil {
-			p.carryOut(r)
+			p.runRound(r)
 			continue
 		}
 		timer.Reset(pause)
 		select {
 		case <-timer.C:
-		case <-p.wake:
+		case <-p.woken:
 		case <-p.life.ctx.Done():
 		}
 	}
@@ -166,9 +174,11 @@ func (p *poller) run() {
 
 // next returns the round that is due, or how long it is until one is. The caller holds mu.
 func (p *poller) next(now time.Time) (*round, time.Duration) {
-	until := func(last look, pace backoff.Pace) time.Duration {
-		pause := max(pace.After(last.ended.Sub(p.lastChange)), min(restFactor*last.took, pace.Max))
-		return last.ended.Add(pause).Sub(now)
+	until := func(last lastRound, pace backoff.Pace) time.Duration {
+		quiet := last.ended.Sub(p.lastChange)
+		rest := backoff.Pace{Min: busyRestFactor * last.took, Max: idleRestFactor * last.took}.After(quiet)
+		longest := max(pace.Max, min(time.Duration(len(p.watched))*restPerJob, maxRest))
+		return last.ended.Add(max(pace.After(quiet), min(rest, longest))).Sub(now)
 	}
 	awaited := len(p.questions) > 0 || p.newcomers
 	pause := until(p.lastAsk, p.askPace)
@@ -195,30 +205,28 @@ func (p *poller) next(now time.Time) (*round, time.Duration) {
 func (p *poller) begin(ask, whole bool) *round {
 	p.rounds++
 	r := &round{number: p.rounds, ask: ask, whole: whole, questions: p.questions, index: map[ID]int{}}
-	add := func(id ID) {
-		if _, ok := r.index[id]; !ok {
-			r.index[id] = len(r.ids)
-			r.ids = append(r.ids, id)
-		}
-	}
 	for _, q := range r.questions {
 		for _, id := range q.ids {
-			add(id)
+			if _, listed := r.index[id]; !listed {
+				r.index[id] = len(r.ids)
+				r.ids = append(r.ids, id)
+			}
 		}
 	}
-	for id := range p.stale {
-		add(id)
-	}
+	watched := maps.Keys(p.stale)
 	if whole {
-		for id := range p.watched {
-			add(id)
+		watched, r.ids = maps.Keys(p.watched), slices.Grow(r.ids, len(p.watched))
+	}
+	for id := range watched {
+		if _, listed := r.index[id]; !listed {
+			r.ids = append(r.ids, id)
 		}
 	}
 	p.questions, p.stale, p.newcomers = nil, map[ID]struct{}{}, false
 	return r
 }
 
-func (p *poller) carryOut(r *round) {
+func (p *poller) runRound(r *round) {
 	call := p.backend.Status
 	if !r.ask {
 		call = p.peeker.Peek
@@ -245,13 +253,13 @@ func (p *poller) carryOut(r *round) {
 	defer p.mu.Unlock()
 	for i, id := range r.ids {
 		if err != nil {
-			p.tell(r.number, id, news{Report: Report{Err: err}, general: true})
+			p.notify(r.number, id, update{Report: Report{Err: err}, general: true})
 		} else {
-			p.tell(r.number, id, news{Report: reports[i]})
+			p.notify(r.number, id, update{Report: reports[i]})
 		}
 	}
 	if r.whole {
-		done := look{ended: time.Now(), took: time.Since(began)}
+		done := lastRound{ended: time.Now(), took: time.Since(began)}
 		if r.ask {
 			p.lastAsk = done
 			done.took = p.lastPeek.took // the scheduler's slowness says nothing about peeks

@@ -206,3 +206,29 @@ func TestABackendThatLeavesOutAReportIsAnError(t *testing.T) {
 	_, err := over(t, shortAnswers{newStub()}, executor.Site{}).Status(t.Context(), executor.IDFor("key"))
 	assert.EqualError(t, err, "the backend gave 0 reports for 1 IDs")
 }
+
+func TestSlowPeeksAtManyIdleJobsTakeLittleOfTheTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const took = 100 * time.Millisecond
+		b := newStub()
+		ex := over(t, peekingStub{b}, executor.Site{})
+		ids := manyJobs(b, 5000)
+		b.before("Peek", func(context.Context) error { time.Sleep(took); return nil })
+		seen := awaited(t, ex, ids[0])
+		go executor.Wait(t.Context(), ex, ids...) //nolint:errcheck // it ends with the test
+		pass(time.Minute)
+		before := b.count("Peek")
+		pass(time.Minute)
+		assert.Less(t, time.Duration(b.count("Peek")-before)*took, time.Minute/40)
+		assert.Less(t, lag(b, ids[0], seen), 6*time.Second)
+	})
+}
+
+func manyJobs(b *stub, n int) []executor.ID {
+	ids := make([]executor.ID, n)
+	for i := range ids {
+		ids[i] = executor.IDFor(strconv.Itoa(i))
+		b.move(ids[i], executor.Pending)
+	}
+	return ids
+}

@@ -58,12 +58,13 @@ func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 		}
 	}
 	if id != "" && (abandoned || ctx.Err() != nil) {
-		err = errors.Join(err, withdraw(ctx, ex, id))
+		err = errors.Join(err, cancelOnExit(ctx, ex, id))
 	}
 	return status, err
 }
 
-func withdraw(ctx context.Context, ex Executor, id ID) error {
+// cancelOnExit cancels the job of a Run that is giving up, although its context may have ended.
+func cancelOnExit(ctx context.Context, ex Executor, id ID) error {
 	ctx, release := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
 	defer release()
 	for attempt := 1; ; attempt++ {

@@ -26,7 +26,7 @@ func (c *core) Submit(ctx context.Context, job Job) (ID, error) {
 	s := submission{core: c, job: checked}
 	err = c.life.do(ctx, s.run)
 	if err == nil {
-		c.poller.stir()
+		c.poller.speedUp()
 		return checked.id, nil
 	}
 	interrupted := errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) || ctx.Err() != nil
@@ -116,7 +116,7 @@ func newSubmitGate(places int) *submitGate {
 	return &submitGate{places: semaphore.NewWeighted(int64(places)), keys: map[ID]chan struct{}{}}
 }
 
-// lock makes submits of one key take turns, so that all but the first just look it up.
+// lock lets one submit of a key run at a time, so that all but the first just look the key up.
 func (g *submitGate) lock(ctx context.Context, id ID) (unlock func(), err error) {
 	for {
 		g.mu.Lock()

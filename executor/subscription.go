@@ -6,23 +6,24 @@ import (
 	"time"
 )
 
-// subscription is one watcher's mailbox. It holds only the latest news of each job, so the poller never waits for a
+// subscription is one watcher's mailbox. It holds only the latest update of each job, so the poller never waits for a
 // reader and a slow one costs bounded memory. The poller's mu guards it.
 type subscription struct {
 	ids   []ID
 	since uint64 // rounds up to this one began before the subscription, and may be out of date
 	wake  chan struct{}
 	order []ID
-	inbox map[ID]news
+	inbox map[ID]update
 }
 
-type news struct {
+// update is what a round found about one job.
+type update struct {
 	Report
 	general bool // the error is not this job's alone
 }
 
-// last reports whether nothing can follow.
-func (n news) last() bool { return n.Err != nil || n.Status.State.Done() }
+// last reports whether no update of the job can follow this one.
+func (u update) last() bool { return u.Err != nil || u.Status.State.Done() }
 
 // watched is a job that has watchers.
 type watched struct {
@@ -35,9 +36,9 @@ type watcher struct {
 	informed bool
 }
 
-// subscribe watches distinct IDs, each until its last news.
+// subscribe watches distinct IDs, each until its last update.
 func (p *poller) subscribe(ids []ID) *subscription {
-	s := &subscription{ids: ids, wake: make(chan struct{}, 1), inbox: map[ID]news{}}
+	s := &subscription{ids: ids, wake: make(chan struct{}, 1), inbox: map[ID]update{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.since = p.rounds
@@ -51,7 +52,7 @@ func (p *poller) subscribe(ids []ID) *subscription {
 		p.stale[id] = struct{}{}
 	}
 	p.newcomers, p.lastChange = true, time.Now()
-	p.rouse()
+	p.wake()
 	return s
 }
 
@@ -62,7 +63,7 @@ func (p *poller) unsubscribe(s *subscription) {
 		p.drop(id, func(w watcher) bool { return w.subscription == s })
 	}
 	if p.running && len(p.watched) == 0 {
-		p.rouse()
+		p.wake()
 	}
 }
 
@@ -76,25 +77,25 @@ func (p *poller) drop(id ID, which func(watcher) bool) {
 }
 
 // take empties the mailbox.
-func (p *poller) take(s *subscription) (order []ID, inbox map[ID]news) {
+func (p *poller) take(s *subscription) (order []ID, inbox map[ID]update) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	order, inbox = s.order, s.inbox
-	s.order, s.inbox = nil, map[ID]news{}
+	s.order, s.inbox = nil, map[ID]update{}
 	return order, inbox
 }
 
-// tell passes on what a round found, to the watchers for whom it is new. The caller holds mu.
-func (p *poller) tell(round uint64, id ID, n news) {
+// notify passes on what a round found, to the watchers for whom it is new. The caller holds mu.
+func (p *poller) notify(round uint64, id ID, u update) {
 	w := p.watched[id]
-	if w == nil || errors.Is(n.Err, ErrUnavailable) {
+	if w == nil || errors.Is(u.Err, ErrUnavailable) {
 		return
 	}
-	changed := n.Err != nil || !w.status.sameProgress(n.Status)
-	if changed && w.status.State != "" { // a first look is no sign that things are moving
+	changed := u.Err != nil || !w.status.sameProgress(u.Status)
+	if changed && w.status.State != "" { // a first status is no sign that things are moving
 		p.lastChange = time.Now()
 	}
-	w.status = n.Status
+	w.status = u.Status
 	for i, reader := range w.watchers {
 		if reader.since >= round || (reader.informed && !changed) {
 			continue
@@ -103,10 +104,10 @@ func (p *poller) tell(round uint64, id ID, n news) {
 		if _, waiting := reader.inbox[id]; !waiting {
 			reader.order = append(reader.order, id)
 		}
-		reader.inbox[id] = n
+		reader.inbox[id] = u
 		signal(reader.wake)
 	}
-	if n.last() {
+	if u.last() {
 		p.drop(id, func(reader watcher) bool { return reader.informed })
 	}
 }

@@ -37,14 +37,14 @@ func (a act) env() map[string]string {
 	}
 }
 
-// holding is the act of a job that the check stops once trial.ready has returned.
+// holding is the act of a job that the check stops once checkContext.ready has returned.
 var holding = act{out: "ready", hold: true}
 
-func (c *trial) acting(a act) executor.Job {
+func (c *checkContext) acting(a act) executor.Job {
 	return c.job(executor.Job{Script: script("act"), Env: a.env()})
 }
 
-func (c *trial) actingTasks(acts ...act) executor.Job {
+func (c *checkContext) actingTasks(acts ...act) executor.Job {
 	job := c.job(executor.Job{Script: script("act")})
 	for _, a := range acts {
 		job.Tasks = append(job.Tasks, executor.Task{Env: a.env()})
@@ -53,11 +53,11 @@ func (c *trial) actingTasks(acts ...act) executor.Job {
 }
 
 // scripted is a job that runs one of the files in scripts.
-func (c *trial) scripted(name string, env map[string]string) executor.Job {
+func (c *checkContext) scripted(name string, env map[string]string) executor.Job {
 	return c.job(executor.Job{Script: script(name), Env: env})
 }
 
 // shell is a job that runs one line of shell.
-func (c *trial) shell(line string, args ...string) executor.Job {
+func (c *checkContext) shell(line string, args ...string) executor.Job {
 	return c.job(executor.Job{Command: append([]string{"sh", "-c", line, "sh"}, args...)})
 }

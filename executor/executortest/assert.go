@@ -13,7 +13,7 @@ import (
 
 // The suite has assertions of its own so that importing this package brings no test library with it.
 
-func (c *trial) ok(err error, doing string) {
+func (c *checkContext) ok(err error, doing string) {
 	c.Helper()
 	if err != nil {
 		c.Fatalf("%s: %v", doing, err)
@@ -21,7 +21,7 @@ func (c *trial) ok(err error, doing string) {
 }
 
 // fails checks that err is of that kind, and mentions each of the words.
-func (c *trial) fails(call string, err, kind error, words ...string) {
+func (c *checkContext) fails(call string, err, kind error, words ...string) {
 	c.Helper()
 	if !errors.Is(err, kind) {
 		c.Fatalf("%s: got error %v, want %q", call, err, kind)
@@ -32,7 +32,7 @@ func (c *trial) fails(call string, err, kind error, words ...string) {
 }
 
 // failsFor checks that err is of that kind, and blames id.
-func (c *trial) failsFor(id executor.ID, call string, err, kind error) {
+func (c *checkContext) failsFor(id executor.ID, call string, err, kind error) {
 	c.Helper()
 	c.fails(call, err, kind)
 	if blamed, ok := errors.AsType[*executor.IDError](err); !ok || blamed.ID != id {
@@ -40,21 +40,21 @@ func (c *trial) failsFor(id executor.ID, call string, err, kind error) {
 	}
 }
 
-func (c *trial) contains(what, text, part string) {
+func (c *checkContext) contains(what, text, part string) {
 	c.Helper()
 	if !strings.Contains(text, part) {
 		c.Fatalf("%s is %q, which lacks %q", what, text, part)
 	}
 }
 
-func equal[T any](c *trial, what string, got, want T) {
+func equal[T any](c *checkContext, what string, got, want T) {
 	c.Helper()
 	if !reflect.DeepEqual(got, want) {
 		c.Fatalf("%s:\n got %.2000s\nwant %.2000s", what, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 	}
 }
 
-func sameSet[T ~string](c *trial, what string, got []T, want ...T) {
+func sameSet[T ~string](c *checkContext, what string, got []T, want ...T) {
 	c.Helper()
 	equal(c, what, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
@@ -62,7 +62,7 @@ func sameSet[T ~string](c *trial, what string, got []T, want ...T) {
 // clockSlack allows for times kept in whole seconds, and for clocks that differ a little.
 const clockSlack = 2 * time.Second
 
-func (c *trial) inOrder(what string, earlier, later time.Time) {
+func (c *checkContext) inOrder(what string, earlier, later time.Time) {
 	c.Helper()
 	if earlier.IsZero() || later.IsZero() || later.Before(earlier.Add(-clockSlack)) {
 		c.Fatalf("%s: got %v and %v, want both set and in that order", what, earlier, later)
@@ -70,7 +70,7 @@ func (c *trial) inOrder(what string, earlier, later time.Time) {
 }
 
 // coherent checks what must hold of every status, whenever it is seen.
-func (c *trial) coherent(s executor.Status) {
+func (c *checkContext) coherent(s executor.Status) {
 	c.Helper()
 	var fault string
 	switch {
@@ -95,7 +95,7 @@ func (c *trial) coherent(s executor.Status) {
 }
 
 // unchanged checks that a final status has stayed as it was.
-func (c *trial) unchanged(before executor.Status) {
+func (c *checkContext) unchanged(before executor.Status) {
 	c.Helper()
 	now := c.status(before.ID)
 	equal(c, "the final status, read again", describe(now), describe(before))

@@ -15,13 +15,13 @@ var afterChecks = []check{
 	{name: "After/ResumeFails", run: checkAfterResumeFails, uses: []feature{useAfter, useResume}},
 }
 
-func (c *trial) submitAfter(job executor.Job, after ...executor.Dependency) executor.ID {
+func (c *checkContext) submitAfter(job executor.Job, after ...executor.Dependency) executor.ID {
 	c.Helper()
 	job.After = after
 	return c.submit(job)
 }
 
-func (c *trial) child(after ...executor.Dependency) executor.ID {
+func (c *checkContext) child(after ...executor.Dependency) executor.ID {
 	c.Helper()
 	return c.submitAfter(c.acting(act{out: "ran"}), after...)
 }
@@ -32,14 +32,14 @@ func anyOutcome(id executor.ID) executor.Dependency {
 	return executor.Dependency{ID: id, AnyOutcome: true}
 }
 
-func (c *trial) failsUpstream(id executor.ID) {
+func (c *checkContext) failsUpstream(id executor.ID) {
 	c.Helper()
 	s := c.ends(id, executor.Failed, executor.Upstream)
 	equal(c, "ExitCode of a job that never ran", s.ExitCode, -1)
 	equal(c, "its output", c.stdout(id), "")
 }
 
-func checkAfterFailure(c *trial) {
+func checkAfterFailure(c *checkContext) {
 	good, bad := c.submit(c.acting(act{})), c.submit(c.acting(act{exit: 1}))
 	child := c.child(success(good), success(bad))
 	grandchild := c.child(success(child))
@@ -49,7 +49,7 @@ func checkAfterFailure(c *trial) {
 	c.succeeds(cleanup)
 }
 
-func checkAfterCancel(c *trial) {
+func checkAfterCancel(c *checkContext) {
 	parent := c.submit(c.acting(holding))
 	strict, lenient, withdrawn := c.child(success(parent)), c.child(anyOutcome(parent)), c.child(anyOutcome(parent))
 	c.ready(parent)
@@ -72,7 +72,7 @@ func checkAfterCancel(c *trial) {
 	equal(c, "output of the canceled child", c.stdout(withdrawn), "")
 }
 
-func checkAfterEnded(c *trial) {
+func checkAfterEnded(c *checkContext) {
 	good, bad := c.submit(c.acting(act{})), c.submit(c.acting(act{exit: 1}))
 	c.succeeds(good)
 	c.exits(bad, 1)
@@ -88,7 +88,7 @@ func checkAfterEnded(c *trial) {
 }
 
 // checkAfterSubmittedTwice would have a child follow a duplicate of its parent, which does nothing and ends well.
-func checkAfterSubmittedTwice(c *trial) {
+func checkAfterSubmittedTwice(c *checkContext) {
 	job := c.acting(holding)
 	parent := c.raceCopies(job)
 	child := c.child(success(parent))
@@ -100,7 +100,7 @@ func checkAfterSubmittedTwice(c *trial) {
 	c.failsUpstream(late)
 }
 
-func checkAfterUnknown(c *trial) {
+func checkAfterUnknown(c *checkContext) {
 	c.child(success(c.submit(c.acting(act{}))))
 	job := c.acting(act{})
 	job.Key, job.After = "orphan", []executor.Dependency{success(executor.IDFor("never submitted"))}
@@ -113,7 +113,7 @@ func checkAfterUnknown(c *trial) {
 	c.fails("Status of the refused job", err, executor.ErrNotFound)
 }
 
-func checkAfterTasks(c *trial) {
+func checkAfterTasks(c *checkContext) {
 	packed := c.actingTasks(act{}, act{}, act{})
 	packed.Pack = executor.Pack{Allocations: 2, Slots: 1}
 	good, bad := c.submit(packed), c.submit(c.actingTasks(act{}, act{exit: 1}))
@@ -128,7 +128,7 @@ func checkAfterTasks(c *trial) {
 	c.inOrder("the parent's end and the child's start", c.succeeds(good).Ended, c.succeeds(released).Started)
 }
 
-func checkAfterResume(c *trial) {
+func checkAfterResume(c *checkContext) {
 	job := c.acting(act{turns: 1})
 	job.Resume.Times = 2
 	parent := c.submit(job)
@@ -137,7 +137,7 @@ func checkAfterResume(c *trial) {
 }
 
 // checkAfterResumeFails has a parent that fails with a turn to spare, and a child that has turns of its own.
-func checkAfterResumeFails(c *trial) {
+func checkAfterResumeFails(c *checkContext) {
 	parent := c.submitResuming(act{turns: 1, exit: 3}, 2)
 	job := c.acting(act{out: "ran"})
 	job.Resume.Times = 1

@@ -27,25 +27,25 @@ var endingChecks = append([]check{
 	taskCheck{name: "Signal", run: checkTaskSignal, uses: []feature{useSignal}},
 )...)
 
-func (c *trial) catching(signal, code string) executor.Job {
+func (c *checkContext) catching(signal, code string) executor.Job {
 	return c.scripted("trap", map[string]string{"CATCH": signal, "CODE": code})
 }
 
-func checkTimeOutWithExitZero(c *trial) {
+func checkTimeOutWithExitZero(c *checkContext) {
 	job := c.catching("TERM", "0")
 	job.Resources.Walltime = shortWalltime
 	c.ends(c.submit(job), executor.Failed, executor.TimedOut)
 	c.noProcesses()
 }
 
-func checkTimeOutIgnored(c *trial) {
+func checkTimeOutIgnored(c *checkContext) {
 	job := c.scripted("stubborn", nil)
 	job.Resources.Walltime, job.Grace = shortWalltime, time.Second
 	c.ends(c.submit(job), executor.Failed, executor.TimedOut)
 	c.noProcesses()
 }
 
-func checkCancelWithExitZero(c *trial) {
+func checkCancelWithExitZero(c *checkContext) {
 	id := c.submit(c.catching("TERM", "0"))
 	c.ready(id)
 	c.cancel(id)
@@ -53,7 +53,7 @@ func checkCancelWithExitZero(c *trial) {
 	c.noProcesses()
 }
 
-func checkCancelIgnored(c *trial) {
+func checkCancelIgnored(c *checkContext) {
 	job := c.scripted("stubborn", nil)
 	job.Grace = time.Second
 	id := c.submit(job)
@@ -64,7 +64,7 @@ func checkCancelIgnored(c *trial) {
 }
 
 // checkGrace would also run out of time if a job that has exited were held for the rest of its grace.
-func checkGrace(c *trial) {
+func checkGrace(c *checkContext) {
 	job := c.scripted("slow_exit", nil)
 	job.Grace = 3 * time.Minute
 	job.Resources.Walltime = 10 * time.Minute
@@ -75,7 +75,7 @@ func checkGrace(c *trial) {
 	equal(c, "output once the job is Canceled", c.stdout(id), "ready\nsaved\n")
 }
 
-func checkSignalCaught(c *trial) {
+func checkSignalCaught(c *checkContext) {
 	// A shell starts a background command with INT ignored, which a job script must undo.
 	for _, signal := range []string{"USR1", "INT"} {
 		id := c.submit(c.catching(signal, "7"))
@@ -86,7 +86,7 @@ func checkSignalCaught(c *trial) {
 	}
 }
 
-func checkSignalKill(c *trial) {
+func checkSignalKill(c *checkContext) {
 	id := c.submit(c.scripted("stubborn", nil))
 	c.ready(id)
 	c.accepted(c.ex.Signal(c.ctx, "KILL", id), "Signal")
@@ -94,7 +94,7 @@ func checkSignalKill(c *trial) {
 	c.noProcesses()
 }
 
-func checkTaskSignal(c *trial, pack executor.Pack) {
+func checkTaskSignal(c *checkContext, pack executor.Pack) {
 	job := c.catching("USR1", "7")
 	job.Tasks, job.Pack = make([]executor.Task, 2), pack
 	id := c.submit(job)
@@ -105,17 +105,17 @@ func checkTaskSignal(c *trial, pack executor.Pack) {
 	}
 }
 
-func checkOwnSignal(c *trial) {
+func checkOwnSignal(c *checkContext) {
 	c.exits(c.submit(c.shell(`kill -TERM $$; sleep 60`)), 128+15)
 }
 
 // checkOrphans has a child that still holds the job's output open.
-func checkOrphans(c *trial) {
+func checkOrphans(c *checkContext) {
 	equal(c, "output", c.output(c.shell(`sleep 3600 & echo done`)), "done\n")
 	c.noProcesses()
 }
 
-func checkTaskEndings(c *trial, pack executor.Pack) {
+func checkTaskEndings(c *checkContext, pack executor.Pack) {
 	job := c.job(executor.Job{Command: []string{"sh", "-c"}, Pack: pack})
 	for _, line := range []string{`sleep 3600 &`, `kill -TERM $$; sleep 60`, `cat; cd /; exit 2`, `echo undisturbed`} {
 		job.Tasks = append(job.Tasks, executor.Task{Args: []string{line}})
@@ -128,7 +128,7 @@ func checkTaskEndings(c *trial, pack executor.Pack) {
 	c.noProcesses()
 }
 
-func checkNotStarted(c *trial) {
+func checkNotStarted(c *checkContext) {
 	noDir := c.shell("true")
 	noDir.Dir = "/no/such/directory"
 	ids := map[string]executor.ID{
@@ -144,7 +144,7 @@ func checkNotStarted(c *trial) {
 }
 
 // resumesOnce runs turns.sh, which needs a second turn, and returns its output.
-func (c *trial) resumesOnce(onWarning string, walltime, warn time.Duration) string {
+func (c *checkContext) resumesOnce(onWarning string, walltime, warn time.Duration) string {
 	c.Helper()
 	job := c.scripted("turns", map[string]string{"ON_WARNING": onWarning})
 	job.Resources.Walltime, job.Resume = walltime, executor.Resume{Times: 2, Warn: warn}
@@ -153,17 +153,17 @@ func (c *trial) resumesOnce(onWarning string, walltime, warn time.Duration) stri
 	return c.stdout(id)
 }
 
-func checkResumeAfterTimeOut(c *trial) {
+func checkResumeAfterTimeOut(c *checkContext) {
 	equal(c, "output", c.resumesOnce("", shortWalltime, 0), "turn 0\nturn 1\n")
 }
 
 // The deadline is far off, so only the warning can end the first turn in time.
 const warnedWalltime = 5 * time.Minute
 
-func checkResumeWarning(c *trial) {
+func checkResumeWarning(c *checkContext) {
 	equal(c, "output", c.resumesOnce("exit", warnedWalltime, warnedWalltime-shortWalltime), "turn 0\nwarned\nturn 1\n")
 }
 
-func checkResumeDiesOfWarning(c *trial) {
+func checkResumeDiesOfWarning(c *checkContext) {
 	equal(c, "output", c.resumesOnce("", warnedWalltime, warnedWalltime-shortWalltime), "turn 0\nturn 1\n")
 }

@@ -56,14 +56,14 @@ func parseVariables(output string) map[string]string {
 	return env
 }
 
-func (c *trial) hasVariables(env, want map[string]string) {
+func (c *checkContext) hasVariables(env, want map[string]string) {
 	c.Helper()
 	for name, value := range want {
 		equal(c, "the variable "+name, env[name], value)
 	}
 }
 
-func (c *trial) lacksVariables(env map[string]string, names ...string) {
+func (c *checkContext) lacksVariables(env map[string]string, names ...string) {
 	c.Helper()
 	for _, name := range names {
 		if value, ok := env[name]; ok {
@@ -73,7 +73,7 @@ func (c *trial) lacksVariables(env map[string]string, names ...string) {
 }
 
 // hasDeadline checks, on the job's own clock, that its deadline is about a walltime away.
-func (c *trial) hasDeadline(env map[string]string, walltime time.Duration) {
+func (c *checkContext) hasDeadline(env map[string]string, walltime time.Duration) {
 	c.Helper()
 	deadline, err := strconv.ParseInt(env["MUSTER_DEADLINE"], 10, 64)
 	c.ok(err, "reading MUSTER_DEADLINE")
@@ -84,7 +84,7 @@ func (c *trial) hasDeadline(env map[string]string, walltime time.Duration) {
 	}
 }
 
-func checkMusterVariables(c *trial) {
+func checkMusterVariables(c *checkContext) {
 	job := c.scripted("variables", nil)
 	id := c.submit(job)
 	c.succeeds(id)
@@ -97,7 +97,7 @@ func checkMusterVariables(c *trial) {
 	}
 }
 
-func checkTaskVariables(c *trial, pack executor.Pack) {
+func checkTaskVariables(c *checkContext, pack executor.Pack) {
 	job := c.scripted("variables", nil)
 	job.Tasks, job.Only, job.Pack = make([]executor.Task, 12), []int{0, 11}, pack
 	id := c.submit(job)
@@ -113,7 +113,7 @@ func checkTaskVariables(c *trial, pack executor.Pack) {
 	}
 }
 
-func checkIsolation(c *trial) {
+func checkIsolation(c *checkContext) {
 	env := parseVariables(c.output(c.shell(`env; echo "stdin=$(cat)."`)))
 	user, schedulers := c.suite.canaries()
 	c.lacksVariables(env, append(schedulers, user)...)
@@ -123,7 +123,7 @@ func checkIsolation(c *trial) {
 	}
 }
 
-func checkInheritEnv(c *trial) {
+func checkInheritEnv(c *checkContext) {
 	user, schedulers := c.suite.canaries()
 	job := c.job(executor.Job{Command: []string{"env"}, InheritEnv: true})
 	overridden := c.job(executor.Job{Command: []string{"env"}, InheritEnv: true, Env: map[string]string{user: "the job's"}})
@@ -137,7 +137,7 @@ func checkInheritEnv(c *trial) {
 }
 
 // checkVariableNames sets the variables that a job script is likely to use or to depend on.
-func checkVariableNames(c *trial) {
+func checkVariableNames(c *checkContext) {
 	env := map[string]string{"PATH": "/no/such/directory", "HOME": "/no/such/home", "CDPATH": "/"}
 	for name := range strings.FieldsSeq("i n id dir job pid rc code status task rank line name state nonce deadline _x") {
 		env[name] = "the job's " + name
@@ -146,7 +146,7 @@ func checkVariableNames(c *trial) {
 }
 
 // checkShellVariables sets variables that a shell on the way would replace. Each must arrive, or be refused by name.
-func checkShellVariables(c *trial) {
+func checkShellVariables(c *checkContext) {
 	for name, value := range map[string]string{"IFS": "/e", "OPTIND": "7", "PWD": "/no/such/directory"} {
 		env := map[string]string{name: value}
 		id, err := c.ex.Submit(c.ctx, c.job(executor.Job{Command: []string{"/usr/bin/env"}, Env: env}))
@@ -160,7 +160,7 @@ func checkShellVariables(c *trial) {
 }
 
 // checkSecrets looks for the values of Env where any user of the machine could.
-func checkSecrets(c *trial, pack executor.Pack) {
+func checkSecrets(c *checkContext, pack executor.Pack) {
 	secret := rand.Text()
 	job := c.actingTasks(holding)
 	job.Pack, job.Env["TOKEN"], job.Tasks[0].Env["TASK_TOKEN"] = pack, secret, secret
@@ -174,17 +174,17 @@ func checkSecrets(c *trial, pack executor.Pack) {
 
 const exportingSetup = "greet() { echo \"it's set\"; }\nFROM_SETUP=$(greet)\nexport FROM_SETUP # no final newline"
 
-func (c *trial) withSetup(setup string) *trial {
+func (c *checkContext) withSetup(setup string) *checkContext {
 	c.Helper()
 	return c.at(executor.Site{Namespace: c.site.Namespace + "-setup", Setup: setup})
 }
 
-func checkSetup(c *trial) {
+func checkSetup(c *checkContext) {
 	c = c.withSetup(exportingSetup)
 	equal(c, "output", c.output(c.shell(`echo "$FROM_SETUP" "$@"`, "a  b")), "it's set a  b\n")
 }
 
-func checkTaskSetup(c *trial, pack executor.Pack) {
+func checkTaskSetup(c *checkContext, pack executor.Pack) {
 	c = c.withSetup(exportingSetup)
 	job := c.shell(`echo "$FROM_SETUP"`)
 	job.Tasks, job.Pack = make([]executor.Task, 2), pack
@@ -198,19 +198,19 @@ func checkTaskSetup(c *trial, pack executor.Pack) {
 // failingSetup fails in a line that is not its last.
 const failingSetup = "sh -c 'echo no such module >&2; exit 1'\ntrue"
 
-func (c *trial) failsInSetup(id executor.ID) {
+func (c *checkContext) failsInSetup(id executor.ID) {
 	c.Helper()
 	s := c.ends(id, executor.Failed, executor.NotStarted)
 	c.contains("Message and standard error", s.Message+c.logs(id, executor.LogOptions{Stderr: true}), "no such module")
 	equal(c, "output", c.stdout(id), "")
 }
 
-func checkSetupFails(c *trial) {
+func checkSetupFails(c *checkContext) {
 	c = c.withSetup(failingSetup)
 	c.failsInSetup(c.submit(c.acting(act{out: "ran"})))
 }
 
-func checkTaskSetupFails(c *trial, pack executor.Pack) {
+func checkTaskSetupFails(c *checkContext, pack executor.Pack) {
 	c = c.withSetup(failingSetup)
 	job := c.actingTasks(act{out: "ran"}, act{out: "ran"})
 	job.Pack = pack

@@ -29,7 +29,7 @@ var jobChecks = []check{
 // shortWalltime leaves a job time to start on a loaded machine.
 const shortWalltime = 4 * time.Second
 
-func checkSuccess(c *trial) {
+func checkSuccess(c *checkContext) {
 	job := c.acting(act{out: "to stdout", err: "to stderr"})
 	job.Key, job.Name, job.Labels = "first", "the first job", map[string]string{"stage": "one"}
 	job.Resources.Walltime = 0
@@ -55,7 +55,7 @@ func checkSuccess(c *trial) {
 	c.unchanged(s)
 }
 
-func checkExitCodes(c *trial) {
+func checkExitCodes(c *checkContext) {
 	// All but the first also have a meaning to muster, a shell or ssh, which the command did not intend.
 	codes := []int{1, executor.ExitResume, 127, 255}
 	var ids []executor.ID
@@ -73,7 +73,7 @@ func checkExitCodes(c *trial) {
 	}
 }
 
-func checkPlan(c *trial) {
+func checkPlan(c *checkContext) {
 	job := c.acting(act{})
 	job.Key = "planned"
 	job.Env["TOKEN"] = "a-secret-value"
@@ -95,7 +95,7 @@ func checkPlan(c *trial) {
 	c.fails("Status of a job that was only planned", err, executor.ErrNotFound)
 }
 
-func checkRefusals(c *trial) {
+func checkRefusals(c *checkContext) {
 	spoil := map[string]func(*executor.Job){
 		"Command":  func(j *executor.Job) { j.Script = "" },
 		"Memory":   func(j *executor.Job) { j.Resources.Memory = 4 },
@@ -118,7 +118,7 @@ func checkRefusals(c *trial) {
 	c.succeeds(c.submit(job))
 }
 
-func checkWalltime(c *trial) {
+func checkWalltime(c *checkContext) {
 	job := c.acting(holding)
 	job.Resources.Walltime = shortWalltime
 	id := c.submit(job)
@@ -129,7 +129,7 @@ func checkWalltime(c *trial) {
 	equal(c, "output", c.stdout(id), "ready\n")
 }
 
-func checkCancel(c *trial) {
+func checkCancel(c *checkContext) {
 	id := c.submit(c.acting(holding))
 	c.ready(id)
 	if c.status(id).Started.IsZero() {
@@ -147,7 +147,7 @@ func checkCancel(c *trial) {
 }
 
 // checkCancelAtOnce races Cancel with the start, and with whatever the job's script does first.
-func checkCancelAtOnce(c *trial) {
+func checkCancelAtOnce(c *checkContext) {
 	var ids []executor.ID
 	for range 3 {
 		ids = append(ids, c.submit(c.acting(holding)))
@@ -159,7 +159,7 @@ func checkCancelAtOnce(c *trial) {
 }
 
 // checkRun checks that the end of a context cancels a job under Run, and under nothing else.
-func checkRun(c *trial) {
+func checkRun(c *checkContext) {
 	job := c.acting(holding)
 	job.Key = "run"
 	ctx, stop := context.WithCancel(c.ctx)
@@ -188,7 +188,7 @@ func (a afterSubmit) Submit(ctx context.Context, job executor.Job) (executor.ID,
 	return a.Executor.Submit(ctx, job)
 }
 
-func checkSignal(c *trial) {
+func checkSignal(c *checkContext) {
 	id := c.submit(c.acting(holding))
 	c.ready(id)
 	c.accepted(c.ex.Signal(c.ctx, "CONT", id), "Signal")
@@ -198,7 +198,7 @@ func checkSignal(c *trial) {
 	c.failsFor(id, "Signal to an ended job", c.ex.Signal(c.ctx, "TERM", id), executor.ErrWrongState)
 }
 
-func checkForget(c *trial) {
+func checkForget(c *checkContext) {
 	job := c.acting(holding)
 	job.Key = "reused"
 	id := c.submit(job)
@@ -227,7 +227,7 @@ func checkForget(c *trial) {
 	other.succeeds(id)
 }
 
-func checkUnknownIDs(c *trial) {
+func checkUnknownIDs(c *checkContext) {
 	known := c.submit(c.acting(act{}))
 	c.succeeds(known)
 	for _, id := range []executor.ID{executor.IDFor("never submitted"), known.Task(0), "", "../..", "*", "1"} {
@@ -248,7 +248,7 @@ func checkUnknownIDs(c *trial) {
 	c.ok(c.ex.Forget(c.ctx, id), "Forget")
 }
 
-func checkClose(c *trial) {
+func checkClose(c *checkContext) {
 	id := c.submit(c.acting(holding))
 	other := c.reopened()
 	var last error

@@ -21,7 +21,7 @@ var keyChecks = []check{
 	{name: "CancelReason", run: checkCancelReason},
 }
 
-func checkKeys(c *trial) {
+func checkKeys(c *checkContext) {
 	job := c.acting(act{out: "once", exit: 3})
 	job.Key = "the key"
 	id := c.submit(job)
@@ -50,7 +50,7 @@ func checkKeys(c *trial) {
 }
 
 // race submits the jobs at one moment, through four executors.
-func (c *trial) race(jobs []executor.Job) []error {
+func (c *checkContext) race(jobs []executor.Job) []error {
 	c.Helper()
 	executors := []executor.Executor{c.ex, c.open(), c.open(), c.open()}
 	errs := make([]error, len(jobs))
@@ -71,21 +71,21 @@ func (c *trial) race(jobs []executor.Job) []error {
 	return errs
 }
 
-func (c *trial) raceCopies(job executor.Job) executor.ID {
+func (c *checkContext) raceCopies(job executor.Job) executor.ID {
 	c.Helper()
 	job.Key = "contested"
 	c.ok(errors.Join(c.race([]executor.Job{job, job, job, job, job, job, job, job})...), "eight Submits at once")
 	return executor.IDFor(job.Key)
 }
 
-func checkKeyRace(c *trial) {
+func checkKeyRace(c *checkContext) {
 	id := c.raceCopies(c.acting(act{out: "once"}))
 	c.succeeds(id)
 	equal(c, "output", c.stdout(id), "once\n")
 	equal(c, "jobs listed", idsOf(c.list(executor.Filter{})), []executor.ID{id})
 }
 
-func checkKeyRaceOfDifferentJobs(c *trial) {
+func checkKeyRaceOfDifferentJobs(c *checkContext) {
 	var jobs []executor.Job
 	for i := range 4 {
 		job := c.acting(act{out: fmt.Sprint(i)})
@@ -106,7 +106,7 @@ func checkKeyRaceOfDifferentJobs(c *trial) {
 	equal(c, "output", c.stdout(id), fmt.Sprintln(winners[0]))
 }
 
-func checkHostileNames(c *trial) {
+func checkHostileNames(c *checkContext) {
 	texts := []string{strings.Join(hostileTexts, ""), "-1 ../../x", "\n#SBATCH --no-such-option\n#PBS -Z\n", "日本語"}
 	var ids []executor.ID
 	for _, text := range texts {
@@ -125,7 +125,7 @@ func checkHostileNames(c *trial) {
 	}
 }
 
-func checkNamespaces(c *trial) {
+func checkNamespaces(c *checkContext) {
 	// The two differ only in what a file name or a cloud label would lose.
 	left := c.at(executor.Site{Namespace: c.site.Namespace + "/../A b'\n"})
 	right := c.at(executor.Site{Namespace: c.site.Namespace + "/../a_b'\n"})
@@ -150,7 +150,7 @@ func checkNamespaces(c *trial) {
 	equal(c, "output", right.stdout(id), "right\n")
 }
 
-func checkRestart(c *trial) {
+func checkRestart(c *checkContext) {
 	first := c.reopened()
 	job := c.acting(act{out: "before", exit: 7})
 	job.Key = "ended"
@@ -172,7 +172,7 @@ func checkRestart(c *trial) {
 	second.ends(live, executor.Canceled, "")
 }
 
-func checkCancelFromElsewhere(c *trial) {
+func checkCancelFromElsewhere(c *checkContext) {
 	id := c.submit(c.acting(holding))
 	other := c.reopened()
 	other.ready(id)

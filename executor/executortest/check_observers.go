@@ -20,7 +20,7 @@ var observerChecks = []check{
 	{name: "LogFollow", run: checkLogFollow},
 }
 
-func checkWatch(c *trial) {
+func checkWatch(c *checkContext) {
 	quick, held := c.submit(c.acting(act{exit: 2})), c.submit(c.acting(holding))
 	last := map[executor.ID]executor.Status{}
 	for s, err := range c.ex.Watch(c.ctx, quick, held) {
@@ -47,7 +47,7 @@ func checkWatch(c *trial) {
 }
 
 // checkManyCallers has each goroutine see its own job through on one executor, while others watch it too.
-func checkManyCallers(c *trial) {
+func checkManyCallers(c *checkContext) {
 	var group errgroup.Group
 	for i := range 8 {
 		group.Go(func() error {
@@ -74,7 +74,7 @@ func checkManyCallers(c *trial) {
 	c.ok(group.Wait(), "concurrent calls")
 }
 
-func checkList(c *trial) {
+func checkList(c *checkContext) {
 	labelled := func(a act, labels map[string]string) executor.ID {
 		job := c.acting(a)
 		job.Labels = labels
@@ -105,7 +105,7 @@ func checkList(c *trial) {
 	}
 }
 
-func checkLogOffsets(c *trial) {
+func checkLogOffsets(c *checkContext) {
 	id := c.submit(c.acting(act{out: "01234\n6789", err: "abc"}))
 	c.succeeds(id)
 	for _, test := range []struct {
@@ -124,7 +124,7 @@ func checkLogOffsets(c *trial) {
 	}
 }
 
-func checkLogFollow(c *trial) {
+func checkLogFollow(c *checkContext) {
 	id := c.submit(c.acting(holding))
 	if early := c.stdout(id); early != "" && early != "ready\n" {
 		c.Fatalf("the output of a new job is %q", early)

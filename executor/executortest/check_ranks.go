@@ -41,7 +41,7 @@ func (s spread) over(job executor.Job) executor.Job {
 
 func lines(output string) []string { return strings.Split(strings.TrimSuffix(output, "\n"), "\n") }
 
-func (s spread) checkOneCopy(c *trial) {
+func (s spread) checkOneCopy(c *checkContext) {
 	job := s.over(c.scripted("rank", nil))
 	job.EachRank = false
 	printed := lines(c.output(job))
@@ -49,16 +49,16 @@ func (s spread) checkOneCopy(c *trial) {
 	c.contains("output", printed[0], s.layout)
 }
 
-func (s spread) checkEachRank(c *trial) {
+func (s spread) checkEachRank(c *checkContext) {
 	sameSet(c, "output", lines(c.output(s.over(c.scripted("rank", nil)))), "rank=0 "+s.layout, "rank=1 "+s.layout)
 }
 
-func (s spread) checkOneFails(c *trial) {
+func (s spread) checkOneFails(c *checkContext) {
 	c.exits(c.submit(s.over(c.shell(`[ "$MUSTER_RANK" = 0 ] || exit 6; sleep 3600`))), 6)
 	c.noProcesses()
 }
 
-func (s spread) checkCancel(c *trial) {
+func (s spread) checkCancel(c *checkContext) {
 	id := c.submit(s.over(c.acting(holding)))
 	c.follow(id, "ready\nready\n")
 	c.cancel(id)
@@ -67,7 +67,7 @@ func (s spread) checkCancel(c *trial) {
 }
 
 // checkSetupAndText has each rank compare, since the ranks' output may interleave.
-func (s spread) checkSetupAndText(c *trial) {
+func (s spread) checkSetupAndText(c *checkContext) {
 	c = c.withSetup(exportingSetup)
 	text := strings.Join(hostileTexts, "")
 	job := s.over(c.shell(`echo "$FROM_SETUP"; [ "$1" = "$TEXT" ] && [ "$(printf %s "$1" | wc -c)" -eq "$2" ]`, text, strconv.Itoa(len(text))))
@@ -75,7 +75,7 @@ func (s spread) checkSetupAndText(c *trial) {
 	equal(c, "output", c.output(job), "it's set\nit's set\n")
 }
 
-func (s spread) checkSetupFails(c *trial) {
+func (s spread) checkSetupFails(c *checkContext) {
 	c = c.withSetup(failingSetup)
 	c.failsInSetup(c.submit(s.over(c.acting(act{out: "ran"}))))
 }

@@ -9,7 +9,7 @@ import (
 // awkwardReason is as long as a reason can be, and holds what a record or a shell might misread.
 var awkwardReason = " \n\"quoted\" 'text' $(exit 1) `x` \\n %s é\x00\r\nend\nstate succeeded\n\n" + strings.Repeat(" ", 1024)
 
-func (c *trial) needCancelReasons() {
+func (c *checkContext) needCancelReasons() {
 	c.Helper()
 	plan, err := c.ex.Plan(c.ctx, c.acting(act{}))
 	c.ok(err, "Plan")
@@ -19,20 +19,20 @@ func (c *trial) needCancelReasons() {
 }
 
 // cancelBecause cancels with a reason, and returns the reason as it must be kept.
-func (c *trial) cancelBecause(reason string, id executor.ID) string {
+func (c *checkContext) cancelBecause(reason string, id executor.ID) string {
 	c.Helper()
 	ctx := executor.WithCancelReason(c.ctx, reason)
 	c.ok(c.ex.Cancel(ctx, id), "Cancel")
 	return executor.CancelReason(ctx)
 }
 
-func (c *trial) endsBecause(id executor.ID, reason string, want bool) {
+func (c *checkContext) endsBecause(id executor.ID, reason string, want bool) {
 	c.Helper()
 	s := c.ends(id, executor.Canceled, "")
 	equal(c, "whether "+describe(s)+" has the cancel's reason as its Message", s.Message == reason, want)
 }
 
-func checkCancelReason(c *trial) {
+func checkCancelReason(c *checkContext) {
 	c.needCancelReasons()
 	early := c.submit(c.acting(holding))
 	plain := c.cancelBecause("no longer needed", early)
@@ -49,7 +49,7 @@ func checkCancelReason(c *trial) {
 	other.endsBecause(late, awkward, true)
 }
 
-func checkTaskCancelReason(c *trial, pack executor.Pack) {
+func checkTaskCancelReason(c *checkContext, pack executor.Pack) {
 	c.needCancelReasons()
 	job := c.actingTasks(holding, holding)
 	job.Pack = pack

@@ -22,7 +22,7 @@ var taskChecks = bothLayouts(
 type taskCheck struct {
 	name string
 	uses []feature
-	run  func(*trial, executor.Pack)
+	run  func(*checkContext, executor.Pack)
 }
 
 func bothLayouts(taskChecks ...taskCheck) []check {
@@ -30,14 +30,14 @@ func bothLayouts(taskChecks ...taskCheck) []check {
 	for _, tc := range taskChecks {
 		uses := append([]feature{useTasks}, tc.uses...)
 		checks = append(checks,
-			check{"Tasks/" + tc.name, uses, func(c *trial) { tc.run(c, executor.Pack{}) }},
-			check{"Pack/" + tc.name, uses, func(c *trial) { tc.run(c, executor.Pack{Allocations: 1, Slots: 2}) }})
+			check{"Tasks/" + tc.name, uses, func(c *checkContext) { tc.run(c, executor.Pack{}) }},
+			check{"Pack/" + tc.name, uses, func(c *checkContext) { tc.run(c, executor.Pack{Allocations: 1, Slots: 2}) }})
 	}
 	return checks
 }
 
 // tasksEnd waits for the job to be final, checking all the way that its counts add up.
-func (c *trial) tasksEnd(id executor.ID, want executor.Counts) {
+func (c *checkContext) tasksEnd(id executor.ID, want executor.Counts) {
 	c.Helper()
 	total := func(n executor.Counts) int { return n.Pending + n.Running + n.Succeeded + n.Failed + n.Canceled }
 	s := c.await(id, "final", func(s executor.Status) bool {
@@ -47,7 +47,7 @@ func (c *trial) tasksEnd(id executor.ID, want executor.Counts) {
 	equal(c, "Tasks", s.Tasks, want)
 }
 
-func checkTaskOutcomes(c *trial, pack executor.Pack) {
+func checkTaskOutcomes(c *checkContext, pack executor.Pack) {
 	acts := []act{{out: "zero"}, {out: "one", err: "oops", exit: 3}, {}, {out: "three", exit: 4}, {out: "four\nlines"}}
 	job := c.actingTasks(acts...)
 	job.Key, job.Pack = "tasks", pack
@@ -87,7 +87,7 @@ func asLine(text string) string {
 	return text + "\n"
 }
 
-func checkOnly(c *trial, pack executor.Pack) {
+func checkOnly(c *checkContext, pack executor.Pack) {
 	job := c.actingTasks(act{exit: 1}, act{out: "one"}, act{exit: 1}, act{out: "three"})
 	job.Only, job.Pack = []int{3, 1}, pack
 	id := c.submit(job)
@@ -99,7 +99,7 @@ func checkOnly(c *trial, pack executor.Pack) {
 	c.fails("Status of a task that was left out", err, executor.ErrNotFound)
 }
 
-func checkTaskWalltime(c *trial, pack executor.Pack) {
+func checkTaskWalltime(c *checkContext, pack executor.Pack) {
 	job := c.actingTasks(holding, act{}, act{})
 	job.Pack, job.Resources.Walltime = pack, shortWalltime
 	id := c.submit(job)
@@ -109,7 +109,7 @@ func checkTaskWalltime(c *trial, pack executor.Pack) {
 }
 
 // cancelTask cancels a task that is in that state, or skips the check if the backend may refuse to.
-func (c *trial) cancelTask(id executor.ID, state executor.State) {
+func (c *checkContext) cancelTask(id executor.ID, state executor.State) {
 	c.Helper()
 	err := c.ex.Cancel(c.ctx, id)
 	if c.suite.NoTaskCancel && errors.Is(err, resources.ErrUnsupported) {
@@ -119,7 +119,7 @@ func (c *trial) cancelTask(id executor.ID, state executor.State) {
 	c.ok(err, "Cancel of a task")
 }
 
-func checkCancelWaitingTask(c *trial, pack executor.Pack) {
+func checkCancelWaitingTask(c *checkContext, pack executor.Pack) {
 	gate := c.submit(c.acting(holding))
 	job := c.actingTasks(act{}, act{out: "ran"}, act{})
 	job.Pack = pack
@@ -131,7 +131,7 @@ func checkCancelWaitingTask(c *trial, pack executor.Pack) {
 	equal(c, "its output", c.stdout(id.Task(1)), "")
 }
 
-func checkCancelOneTask(c *trial, pack executor.Pack) {
+func checkCancelOneTask(c *checkContext, pack executor.Pack) {
 	job := c.actingTasks(holding, holding, act{})
 	job.Pack = pack
 	id := c.submit(job)
@@ -145,7 +145,7 @@ func checkCancelOneTask(c *trial, pack executor.Pack) {
 	c.ends(id, executor.Canceled, "")
 }
 
-func checkCancelAllTasks(c *trial, pack executor.Pack) {
+func checkCancelAllTasks(c *checkContext, pack executor.Pack) {
 	job := c.actingTasks(holding, holding, holding)
 	job.Pack = pack
 	id := c.submit(job)

@@ -38,7 +38,7 @@ var textChecks = append([]check{
 }, bothLayouts(taskCheck{name: "Text", run: checkTaskText})...)
 
 // dumped decodes the output of dump.sh.
-func (c *trial) dumped(output string) []string {
+func (c *checkContext) dumped(output string) []string {
 	c.Helper()
 	data, err := hex.DecodeString(strings.Join(strings.Fields(output), ""))
 	c.ok(err, fmt.Sprintf("decoding the output %.200q", output))
@@ -53,17 +53,17 @@ func textVariables(texts ...string) map[string]string {
 	return env
 }
 
-func checkArguments(c *trial) {
+func checkArguments(c *checkContext) {
 	args := append(slices.Clone(hostileTexts), strings.Repeat("long ", 4000))
 	equal(c, "arguments", c.dumped(c.output(c.shell(script("dump"), args...))), args)
 }
 
-func checkHostileVariables(c *trial) {
+func checkHostileVariables(c *checkContext) {
 	values := append(slices.Clone(hostileTexts), strings.Repeat("long ", 4000))
 	equal(c, "variables", c.dumped(c.output(c.scripted("dump", textVariables(values...)))), values)
 }
 
-func checkTaskText(c *trial, pack executor.Pack) {
+func checkTaskText(c *checkContext, pack executor.Pack) {
 	job := c.scripted("dump", textVariables("the job's", "the job's too"))
 	job.Pack = pack
 	job.Tasks = []executor.Task{
@@ -89,7 +89,7 @@ func checkTaskText(c *trial, pack executor.Pack) {
 	equal(c, "arguments after Command's", c.dumped(c.stdout(appendedID.Task(0))), append([]string{"the job's"}, hostileTexts...))
 }
 
-func checkScripts(c *trial) {
+func checkScripts(c *checkContext) {
 	body := strings.Join(hostileTexts, "\n") + "\n"
 	// No #! line, directives that would be refused, and no final newline.
 	plain := c.submit(c.job(executor.Job{
@@ -105,14 +105,14 @@ func checkScripts(c *trial) {
 	c.exits(withOption, 5)
 }
 
-func (c *trial) hostileDir() string {
+func (c *checkContext) hostileDir() string {
 	c.Helper()
 	dir := filepath.Join(c.sharedDir(), hostileFileName)
 	c.ok(os.Mkdir(dir, 0o700), "making a directory")
 	return dir
 }
 
-func checkPaths(c *trial) {
+func checkPaths(c *checkContext) {
 	dir := c.hostileDir()
 	// A link, since a program just written may still be open in a child that another goroutine is starting.
 	c.ok(os.Symlink("/bin/sh", filepath.Join(dir, "sh")), "making a link")
@@ -123,7 +123,7 @@ func checkPaths(c *trial) {
 	equal(c, "what the jobs wrote in Dir", c.fileText(filepath.Join(dir, "marker")), "here\nhere\n")
 }
 
-func checkOutputFiles(c *trial) {
+func checkOutputFiles(c *checkContext) {
 	dir := c.hostileDir()
 	apart := c.shell("echo out; echo err >&2; echo out")
 	apart.Dir, apart.Stdout, apart.Stderr = dir, hostileFileName, filepath.Join(dir, "%j.err")
@@ -140,7 +140,7 @@ func checkOutputFiles(c *trial) {
 }
 
 // checkLongOutput prints more than a pipe or a page of a log service holds.
-func checkLongOutput(c *trial) {
+func checkLongOutput(c *checkContext) {
 	var want strings.Builder
 	for i := range 2500 {
 		fmt.Fprintf(&want, "%099d\n", i)
@@ -152,7 +152,7 @@ func checkLongOutput(c *trial) {
 	c.succeeds(id)
 }
 
-func checkBinaryOutput(c *trial) {
+func checkBinaryOutput(c *checkContext) {
 	if c.suite.LineLogs {
 		c.Skip("the backend keeps lines of text")
 	}
@@ -160,7 +160,7 @@ func checkBinaryOutput(c *trial) {
 }
 
 // checkRunsOnce counts runs where a second one could not overwrite the first.
-func checkRunsOnce(c *trial) {
+func checkRunsOnce(c *checkContext) {
 	file := filepath.Join(c.sharedDir(), "runs")
 	job := c.shell(`echo ran >>"$1"`, file)
 	c.succeeds(c.raceCopies(job))
@@ -171,7 +171,7 @@ func checkRunsOnce(c *trial) {
 }
 
 // checkAfterOrder has a graph run with the executor that submitted it gone, where jobs outlive it.
-func checkAfterOrder(c *trial) {
+func checkAfterOrder(c *checkContext) {
 	file := filepath.Join(c.sharedDir(), "order")
 	client := c.reopened()
 	first := client.submit(c.shell(`sleep 1; echo first >>"$1"`, file))
@@ -185,7 +185,7 @@ func checkAfterOrder(c *trial) {
 }
 
 // checkSlots has tasks that fail if they overlap, and that count their runs.
-func checkSlots(c *trial) {
+func checkSlots(c *checkContext) {
 	job := c.shell(`mkdir lock && echo "$MUSTER_TASK" >>runs && sleep 0.1 && rmdir lock`)
 	job.Dir, job.Tasks, job.Pack = c.sharedDir(), make([]executor.Task, 5), executor.Pack{Allocations: 1, Slots: 1}
 	c.succeeds(c.submit(job))

@@ -94,7 +94,7 @@ type suiteRun struct {
 type check struct {
 	name string
 	uses []feature // what the backend may refuse, unless the Suite requires it
-	run  func(*trial)
+	run  func(*checkContext)
 }
 
 func inTier(tier string, groups ...[]check) []check {
@@ -106,7 +106,7 @@ func inTier(tier string, groups ...[]check) []check {
 }
 
 func (r *suiteRun) run(t *testing.T, c check) bool {
-	return t.Run(c.name, func(t *testing.T) { c.run(newTrial(t, r, c.uses)) })
+	return t.Run(c.name, func(t *testing.T) { c.run(newCheckContext(t, r, c.uses)) })
 }
 
 // feature is something that a backend need not have.

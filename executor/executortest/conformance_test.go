@@ -29,9 +29,9 @@ func actOut() func(executor.Job, int) Outcome {
 			return n
 		}
 		o := Outcome{Stdout: asLine(env["ACT_OUT"]), Stderr: asLine(env["ACT_ERR"]), ExitCode: number("ACT_EXIT")}
-		switch trial := job.Env[markVariable]; {
-		case turns[trial] < number("ACT_TURNS"): // no check has two jobs that ask for turns
-			turns[trial]++
+		switch mark := job.Env[markVariable]; {
+		case turns[mark] < number("ACT_TURNS"): // no check has two jobs that ask for turns
+			turns[mark]++
 			o.ExitCode = executor.ExitResume
 		case env["ACT_HOLD"] == "true":
 			o.Run = math.MaxInt64

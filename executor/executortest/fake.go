@@ -21,7 +21,8 @@ import (
 // It follows the clock of package time, so under testing/synctest a three-hour job takes no time. Make it inside the
 // bubble. A job that takes no time is final when Submit returns.
 //
-// Cancel ends a job at once. So do the signals HUP, INT, QUIT, KILL and TERM; the others have no effect.
+// Cancel ends a job at once. So do the signals HUP, INT, QUIT, KILL and TERM. From STOP until CONT, neither
+// its Run nor its walltime passes. The other signals have no effect.
 type Fake struct {
 	executor.Executor
 

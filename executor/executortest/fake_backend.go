@@ -178,18 +178,11 @@ func (b *backend) Logs(_ context.Context, id executor.ID, opts executor.LogOptio
 	return io.NopCloser(strings.NewReader(text[min(offset, size):])), offset, nil
 }
 
-// fatalSignals have the same numbers on every system.
-var fatalSignals = map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": 9, "TERM": 15}
-
 func (b *backend) Signal(_ context.Context, name string, ids []executor.ID) error {
 	return b.forEach(ids, func(id executor.ID) error {
 		_, runs, err := b.find(id)
-		if number, fatal := fatalSignals[name]; fatal {
-			for _, r := range runs {
-				if r.status.State == executor.Running {
-					r.end(executor.Failed, executor.Exited, 128+number, "")
-				}
-			}
+		for _, r := range runs {
+			r.signal(name)
 		}
 		return err
 	})

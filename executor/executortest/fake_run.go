@@ -17,6 +17,12 @@ type run struct {
 	outcome        Outcome
 	status         executor.Status
 	stdout, stderr string
+
+	endTurn func()        // how the present turn ends
+	endsAt  time.Time     // when it does, unless it is stopped
+	left    time.Duration // of the turn, while it is stopped
+	stopped bool
+	starts  int // counts the turns and continuations, so that the end that an earlier one queued is ignored
 }
 
 func (r *run) move(state executor.State, cause executor.Cause, message string) {
@@ -65,10 +71,37 @@ func (r *run) start() {
 	}
 	r.print()
 	r.move(executor.Running, "", "")
-	if limit := r.status.Resources.Walltime; limit > 0 && o.Run > limit {
-		r.later(limit, func() { r.conclude(executor.TimedOut, terminated, "") })
-	} else {
-		r.later(o.Run, func() { r.conclude(o.Cause, o.ExitCode, o.Message) })
+	r.left, r.endTurn = o.Run, func() { r.conclude(o.Cause, o.ExitCode, o.Message) }
+	if limit := cmp.Or(r.status.Resources.Walltime, r.job.checked.Pack.Walltime); limit > 0 && o.Run > limit {
+		r.left, r.endTurn = limit, func() { r.conclude(executor.TimedOut, terminated, "") }
+	}
+	r.proceed()
+}
+
+// proceed lets the rest of the turn go by.
+func (r *run) proceed() {
+	r.starts++
+	r.stopped, r.endsAt = false, r.job.scheduler.now.Add(r.left)
+	start := r.starts
+	r.later(r.left, func() {
+		if start == r.starts && !r.stopped {
+			r.endTurn()
+		}
+	})
+}
+
+// fatalSignals have the same numbers on every system.
+var fatalSignals = map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": 9, "TERM": 15}
+
+func (r *run) signal(name string) {
+	switch number, fatal := fatalSignals[name]; {
+	case r.status.State != executor.Running:
+	case fatal:
+		r.end(executor.Failed, executor.Exited, 128+number, "")
+	case name == "STOP" && !r.stopped:
+		r.stopped, r.left = true, r.endsAt.Sub(r.job.scheduler.now)
+	case name == "CONT" && r.stopped:
+		r.proceed()
 	}
 }
 

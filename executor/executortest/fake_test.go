@@ -235,3 +235,15 @@ func TestAnEndedContextSubmitsNothing(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	require.Empty(t, fake.Jobs())
 }
+
+func TestAStoppedJobUsesNoWalltime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := always(t, outcome{Run: 2 * time.Hour})
+		id := submit(t, fake, threeHours())
+		for _, signal := range []string{"STOP", "STOP", "STOP", "CONT"} {
+			time.Sleep(90 * time.Minute)
+			require.NoError(t, fake.Signal(t.Context(), signal, id))
+		}
+		require.Equal(t, []string{"0s running//-1/", "30m0s succeeded//0/"}, timeline(t, fake, id))
+	})
+}

@@ -40,8 +40,8 @@ func labelledGoroutines(token string) []string {
 	return stacks
 }
 
-// noProcesses checks that no process of the trial's jobs is left. It sees only this machine, and only through /proc.
-func (c *trial) noProcesses() {
+// noProcesses checks that no process of the check's jobs is left. It sees only this machine, and only through /proc.
+func (c *checkContext) noProcesses() {
 	c.Helper()
 	marked := func() []leftover.Process { return leftover.Processes("environ", markVariable+"="+c.mark) }
 	if left := leftover.After(leakPatience, marked); len(left) > 0 {

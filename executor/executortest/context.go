@@ -16,8 +16,8 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-// trial is one check in progress. Its methods fail the test, so they belong on the test's goroutine.
-type trial struct {
+// checkContext is one check in progress. Its methods fail the test, so they belong on the test's goroutine.
+type checkContext struct {
 	*testing.T
 	suite *suiteRun
 	uses  []feature
@@ -27,10 +27,10 @@ type trial struct {
 	mark  string // in the environment of each of its jobs, to find their processes by
 }
 
-func newTrial(t *testing.T, r *suiteRun, uses []feature) *trial {
+func newCheckContext(t *testing.T, r *suiteRun, uses []feature) *checkContext {
 	ctx, cancel := context.WithTimeout(t.Context(), r.Timeout)
 	t.Cleanup(cancel)
-	c := &trial{T: t, suite: r, uses: uses, ctx: ctx, mark: rand.Text()}
+	c := &checkContext{T: t, suite: r, uses: uses, ctx: ctx, mark: rand.Text()}
 	t.Cleanup(func() {
 		if !t.Failed() {
 			c.noProcesses()
@@ -39,8 +39,8 @@ func newTrial(t *testing.T, r *suiteRun, uses []feature) *trial {
 	return c.at(executor.Site{Namespace: "conformance-" + c.mark})
 }
 
-// at returns the same trial at another site, whose jobs are removed when the check ends.
-func (c *trial) at(site executor.Site) *trial {
+// at returns the same check at another site, whose jobs are removed when the check ends.
+func (c *checkContext) at(site executor.Site) *checkContext {
 	c.Helper()
 	other := *c
 	other.site = site
@@ -49,15 +49,15 @@ func (c *trial) at(site executor.Site) *trial {
 	return &other
 }
 
-// reopened returns the same trial with an executor of its own, as another program would have.
-func (c *trial) reopened() *trial {
+// reopened returns the same check with an executor of its own, as another program would have.
+func (c *checkContext) reopened() *checkContext {
 	c.Helper()
 	other := *c
 	other.ex = c.open()
 	return &other
 }
 
-func (c *trial) open() executor.Executor {
+func (c *checkContext) open() executor.Executor {
 	c.Helper()
 	ex, err := c.suite.Open(c.site)
 	c.accepted(err, "Open")
@@ -69,7 +69,7 @@ func (c *trial) open() executor.Executor {
 	return ex
 }
 
-func (c *trial) removeJobs() {
+func (c *checkContext) removeJobs() {
 	last := *c
 	var cancel context.CancelFunc
 	last.ctx, cancel = context.WithTimeout(context.Background(), c.suite.Timeout)
@@ -86,7 +86,7 @@ func (c *trial) removeJobs() {
 }
 
 // accepted skips the check if err refuses, by name, a feature that it uses and the backend need not have.
-func (c *trial) accepted(err error, call string) {
+func (c *checkContext) accepted(err error, call string) {
 	c.Helper()
 	if errors.Is(err, resources.ErrUnsupported) || errors.Is(err, resources.ErrUnsatisfiable) {
 		for _, f := range c.uses {
@@ -99,8 +99,8 @@ func (c *trial) accepted(err error, call string) {
 	c.ok(err, call)
 }
 
-// job completes j with what every job of the suite has: modest resources and the trial's mark.
-func (c *trial) job(j executor.Job) executor.Job {
+// job completes j with what every job of the suite has: modest resources and the check's mark.
+func (c *checkContext) job(j executor.Job) executor.Job {
 	if j.Resources.Memory == 0 {
 		j.Resources.Memory = 128 * resources.MiB
 	}
@@ -113,7 +113,7 @@ func (c *trial) job(j executor.Job) executor.Job {
 	return j
 }
 
-func (c *trial) submit(job executor.Job) executor.ID {
+func (c *checkContext) submit(job executor.Job) executor.ID {
 	c.Helper()
 	id, err := c.ex.Submit(c.ctx, job)
 	c.accepted(err, "Submit")
@@ -122,7 +122,7 @@ func (c *trial) submit(job executor.Job) executor.ID {
 }
 
 // fakeAccepts holds the fake to its word that it refuses nothing that a backend runs.
-func (c *trial) fakeAccepts(job executor.Job) {
+func (c *checkContext) fakeAccepts(job executor.Job) {
 	c.Helper()
 	fake := New(c, Options{Site: c.site})
 	defer fake.Close()
@@ -132,12 +132,12 @@ func (c *trial) fakeAccepts(job executor.Job) {
 	}
 }
 
-func (c *trial) cancel(ids ...executor.ID) {
+func (c *checkContext) cancel(ids ...executor.ID) {
 	c.Helper()
 	c.ok(c.ex.Cancel(c.ctx, ids...), "Cancel")
 }
 
-func (c *trial) status(id executor.ID) executor.Status {
+func (c *checkContext) status(id executor.ID) executor.Status {
 	c.Helper()
 	statuses, err := c.ex.Status(c.ctx, id)
 	c.ok(err, "Status")
@@ -147,7 +147,7 @@ func (c *trial) status(id executor.ID) executor.Status {
 }
 
 // await watches id until its status is as wanted.
-func (c *trial) await(id executor.ID, what string, wanted func(executor.Status) bool) executor.Status {
+func (c *checkContext) await(id executor.ID, what string, wanted func(executor.Status) bool) executor.Status {
 	c.Helper()
 	var last executor.Status
 	for s, err := range c.ex.Watch(c.ctx, id) {
@@ -163,13 +163,13 @@ func (c *trial) await(id executor.ID, what string, wanted func(executor.Status) 
 	return last
 }
 
-func (c *trial) running(id executor.ID) executor.Status {
+func (c *checkContext) running(id executor.ID) executor.Status {
 	c.Helper()
 	return c.await(id, "running", func(s executor.Status) bool { return s.State == executor.Running })
 }
 
 // ends waits for id to be final, and checks how.
-func (c *trial) ends(id executor.ID, state executor.State, cause executor.Cause) executor.Status {
+func (c *checkContext) ends(id executor.ID, state executor.State, cause executor.Cause) executor.Status {
 	c.Helper()
 	s := c.await(id, "final", func(s executor.Status) bool { return s.State.Done() })
 	if s.State != state || s.Cause != cause {
@@ -179,12 +179,12 @@ func (c *trial) ends(id executor.ID, state executor.State, cause executor.Cause)
 	return s
 }
 
-func (c *trial) succeeds(id executor.ID) executor.Status {
+func (c *checkContext) succeeds(id executor.ID) executor.Status {
 	c.Helper()
 	return c.ends(id, executor.Succeeded, "")
 }
 
-func (c *trial) exits(id executor.ID, code int) executor.Status {
+func (c *checkContext) exits(id executor.ID, code int) executor.Status {
 	c.Helper()
 	s := c.ends(id, executor.Failed, executor.Exited)
 	equal(c, "ExitCode", s.ExitCode, code)
@@ -192,26 +192,26 @@ func (c *trial) exits(id executor.ID, code int) executor.Status {
 }
 
 // output runs the job to success and returns what it printed.
-func (c *trial) output(job executor.Job) string {
+func (c *checkContext) output(job executor.Job) string {
 	c.Helper()
 	id := c.submit(job)
 	c.succeeds(id)
 	return c.stdout(id)
 }
 
-func (c *trial) stdout(id executor.ID) string {
+func (c *checkContext) stdout(id executor.ID) string {
 	c.Helper()
 	return c.logs(id, executor.LogOptions{})
 }
 
-func (c *trial) logs(id executor.ID, opts executor.LogOptions) string {
+func (c *checkContext) logs(id executor.ID, opts executor.LogOptions) string {
 	c.Helper()
 	text, err := c.read(id, opts)
 	c.ok(err, "Logs")
 	return text
 }
 
-func (c *trial) read(id executor.ID, opts executor.LogOptions) (string, error) {
+func (c *checkContext) read(id executor.ID, opts executor.LogOptions) (string, error) {
 	r, err := c.ex.Logs(c.ctx, id, opts)
 	if err != nil {
 		return "", err
@@ -221,7 +221,7 @@ func (c *trial) read(id executor.ID, opts executor.LogOptions) (string, error) {
 }
 
 // follow reads the job's output until it has printed want, and returns the reader for the rest.
-func (c *trial) follow(id executor.ID, want string) io.Reader {
+func (c *checkContext) follow(id executor.ID, want string) io.Reader {
 	c.Helper()
 	r, err := c.ex.Logs(c.ctx, id, executor.LogOptions{Follow: true})
 	c.ok(err, "Logs with Follow")
@@ -235,13 +235,13 @@ func (c *trial) follow(id executor.ID, want string) io.Reader {
 }
 
 // ready waits until a job that prints "ready" has done so, and is seen to run.
-func (c *trial) ready(id executor.ID) {
+func (c *checkContext) ready(id executor.ID) {
 	c.Helper()
 	c.follow(id, "ready\n")
 	c.running(id)
 }
 
-func (c *trial) list(f executor.Filter) []executor.Status {
+func (c *checkContext) list(f executor.Filter) []executor.Status {
 	c.Helper()
 	var statuses []executor.Status
 	for s, err := range c.ex.List(c.ctx, f) {
@@ -253,7 +253,7 @@ func (c *trial) list(f executor.Filter) []executor.Status {
 }
 
 // sharedDir returns an empty directory that jobs can use too, or skips the check.
-func (c *trial) sharedDir() string {
+func (c *checkContext) sharedDir() string {
 	c.Helper()
 	if c.suite.NoSharedFiles {
 		c.Skip("needs files that the test and its jobs share")
@@ -264,7 +264,7 @@ func (c *trial) sharedDir() string {
 	return dir
 }
 
-func (c *trial) fileText(path string) string {
+func (c *checkContext) fileText(path string) string {
 	c.Helper()
 	data, err := os.ReadFile(path)
 	c.ok(err, "reading what the job wrote")
