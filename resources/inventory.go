@@ -18,6 +18,9 @@ type Inventory struct {
 	Zones  []string // a cloud region's zones. If there are any, each NodeType's Zones are complete
 	Quotas []Quota  // those that are known; a metric that is not listed refuses nothing
 	Notes  []string // what could not be discovered, and why
+
+	// Release is that of the scheduler's commands, such as "24.11", where the backend goes by it. Empty is unknown.
+	Release string
 }
 
 // Quota is a cloud's limit on what a project may use at once. The backend that reports one applies it; Check and Fit
