@@ -137,7 +137,8 @@ func TestCrashLosesJobsAndReusesTheirNumbers(t *testing.T) {
 		}
 		require.NoError(t, r.lab.CrashController())
 		require.NoError(t, r.lab.LoseJobs())
-		require.NoError(t, r.lab.StartController(r.ctx(), "-c"))
+		// Without -i, 26.05 refuses to start for want of the usage that it had not saved yet.
+		require.NoError(t, r.lab.StartController(r.ctx(), "-c", "-i"))
 		stranger := func(script string) string { return r.run("sbatch", "--parsable", "-o/dev/null", "--wrap="+script) }
 		if stranger("true") != numbers[0] {
 			require.Equal(t, numbers[0], stranger("true"))

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,10 @@ import (
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/deepcopy"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/lazy"
+	"github.com/muster/muster/resources"
 )
 
 // idsPerCall keeps a list of jobs well below the 128 KiB that Linux allows one argument.
@@ -34,6 +37,8 @@ type session interface {
 // "number;cluster", and every command about it names that cluster.
 type dialect struct {
 	session      session
+	given        *resources.Inventory // Site.Inventory
+	discovered   atomic.Pointer[resources.Inventory]
 	version      *lazy.Value[release.Release]
 	noAccounting atomic.Bool
 
@@ -41,8 +46,11 @@ type dialect struct {
 	clusters []string // those that sbatch has named
 }
 
-func newDialect(s session) *dialect {
+func newDialect(s session, given *resources.Inventory) *dialect {
 	d := &dialect{session: s}
+	if given != nil {
+		d.given = new(deepcopy.Of(*given))
+	}
 	d.version = lazy.New(d.askVersion, keepVersion)
 	return d
 }
@@ -65,6 +73,9 @@ func (d *dialect) Submit(ctx context.Context, b cluster.Batch) (string, error) {
 	id, err := readSubmission(out)
 	if err == nil {
 		d.remember(id)
+	} else if option := ownOptionRefused(out, b.Options); option != "" {
+		err = fmt.Errorf("this sbatch does not take %s, which muster gives Slurm %s: %s",
+			option, cmp.Or(d.knownRelease().String(), "of an unknown release"), lastWords(out))
 	}
 	return id, err
 }

@@ -33,6 +33,10 @@ func (d *dialect) Inventory(ctx context.Context) (resources.Inventory, error) {
 		return err
 	})
 	g.Go(func() error {
+		s.release = d.release(groupCtx)
+		return nil
+	})
+	g.Go(func() error {
 		out, err := d.ask(groupCtx, partitionsCommand...)
 		s.partitions = readPartitions(out)
 		return err
@@ -48,7 +52,9 @@ func (d *dialect) Inventory(ctx context.Context) (resources.Inventory, error) {
 	if len(s.partitions) == 0 {
 		return resources.Inventory{}, errors.New("scontrol shows no partition")
 	}
-	return s.inventory(), ctx.Err()
+	inv := s.inventory()
+	d.discovered.Store(&inv)
+	return inv, ctx.Err()
 }
 
 func (d *dialect) config(ctx context.Context) (settings, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
+	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/getopt"
 )
@@ -54,15 +55,20 @@ func exportOptions(site release.Release, b cluster.Batch) []string {
 	return []string{"--export-file=" + b.EnvFile}
 }
 
-// unsetClientVariables returns shell that drops the SLURM_ variables that were meant for sbatch alone, which --export
-// passes on. With SLURM_EXPORT_ENV left set, the job's own srun would give its tasks no environment.
-func unsetClientVariables() string {
-	line := "unset SLURM_EXPORT_ENV SLURM_CLUSTERS SLURM_JWT SLURM_SACK_SOCKET"
+// unsetVariables returns shell that drops the variables that would mislead the job's own srun.
+func unsetVariables(job executor.Job) string {
+	// These were meant for sbatch, and --export passes them on. With the first, srun gives its tasks no environment.
+	names := []string{"SLURM_EXPORT_ENV", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_SACK_SOCKET"}
 	for _, entry := range outputSettings {
 		name, _, _ := strings.Cut(entry, "=")
-		line += " " + name
+		names = append(names, name)
 	}
-	return line + "\n"
+	// A parsed script that reads this one has it in Env, and srun refuses it beside those for --cpus-per-task. Under
+	// sbatch itself the script would not have those either.
+	if job.Env["SLURM_CPUS_PER_GPU"] != "" {
+		names = append(names, "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+	}
+	return "unset " + strings.Join(names, " ") + "\n"
 }
 
 // lookUp returns the last value that env gives the variable.

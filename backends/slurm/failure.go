@@ -19,11 +19,12 @@ var passingTrouble = regexp.MustCompile(`(?i)` + strings.Join([]string{
 	`insane message length`, `header lengths are longer`, `transport endpoint`, `no route to host`, `network is unreachable`,
 	`standby mode`, `can't be reached now`, `problem talking to the database`, `unable to connect to database`,
 	`could not establish a configuration source`, `unable to process (incoming|outgoing)`, `interrupted system call`,
+	`connection rejected by handler`, `quiesce timeout`,
 	// Credentials cannot be made just now, or have waited too long.
 	`protocol authentication error`, `authentication credential`,
 	// There is no room for now.
 	`rate limit exceeded`, `temporarily (unavailable|unable|disabled)`, `try again`, `i/o error writing script`,
-	`system submissions disabled`, `requested nodes are busy`, `required ports are in use`,
+	`maxjobcount limit reached`, `system submissions disabled`, `requested nodes are busy`, `required ports are in use`,
 }, "|"))
 
 // submitLimit names the limits on queued jobs, which pass as jobs end.
@@ -92,12 +93,24 @@ func findIDs(pattern *regexp.Regexp, output string) []string {
 	return slices.Compact(ids)
 }
 
+var unrecognizedOption = regexp.MustCompile("unrecognized option ['`](--[\\w-]+)")
+
+// ownOptionRefused returns an option that sbatch does not know and that is not among the job's, so is no fault of it.
+func ownOptionRefused(out host.Output, options []string) string {
+	m := unrecognizedOption.FindStringSubmatch(out.Stderr)
+	if m == nil || slices.ContainsFunc(options, func(o string) bool { return strings.HasPrefix(o, m[1]) }) {
+		return ""
+	}
+	return m[1]
+}
+
 // refusals gives the field that each of Slurm's complaints is about. The first match counts.
 var refusals = []struct {
 	words, field, hint string
 	kind               error
 }{
 	{words: "unrecognized option", field: nativeField, hint: "see man sbatch", kind: resources.ErrInvalid},
+	{words: "doesn't allow an argument", field: nativeField, hint: "see man sbatch", kind: resources.ErrInvalid},
 	{words: "Invalid --", field: nativeField, hint: "see man sbatch", kind: resources.ErrInvalid},
 	{words: "CPU count", field: "PPN", hint: "ask for fewer cores"},
 	{words: "More processors requested", field: "PPN", hint: "ask for fewer cores"},
@@ -121,6 +134,7 @@ var refusals = []struct {
 	{words: "Job dependency problem", field: nativeField, hint: "check --dependency, or use After"},
 	{words: "Invalid node name", field: nativeField, hint: "check --nodelist and --exclude"},
 	{words: "Invalid license", field: nativeField, hint: "check --licenses"},
+	{words: "topology configuration is not available", field: nativeField, hint: "check --segment and --switches"},
 	{words: "node configuration is not available", field: "Resources", hint: "no node of the queue has all of it; see Inventory"},
 }
 

@@ -43,6 +43,8 @@ func TestDoubtfulSubmissionsAreUnavailable(t *testing.T) {
 		"Zero Bytes were transmitted or received", "Protocol authentication error", "Resource temporarily unavailable",
 		"Slurm backup controller in standby mode", "Rate limit exceeded, please retry later", "Unexpected message received",
 		"Unable to create job record, try again", "Connection reset by peer", "Invalid authentication credential",
+		"MaxJobCount limit reached", "Connection rejected by handler", "Connection forced closed by quiesce timeout",
+		"Connection timed out reading", "Authentication credential expired",
 	} {
 		outputs = append(outputs, host.Output{ExitCode: 1, Stderr: submissionFailed + words + "\n"})
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
 )
@@ -61,7 +62,7 @@ func (s settings) hasAccounting() bool {
 
 // capsExclusiveJobs reports whether MaxCPUsPerNode keeps a job from having a larger node to itself.
 func (s settings) capsExclusiveJobs() bool {
-	return strings.HasPrefix(s["SelectType"], "select/cons_") && s["SLURM_VERSION"] >= "22.05"
+	return strings.HasPrefix(s["SelectType"], "select/cons_") && release.Parse(s["SLURM_VERSION"]).Enforces(release.ExclusiveObeysMaxCPUs)
 }
 
 // nodeRow is one node of one partition.
@@ -150,6 +151,7 @@ func readWaivers(output string) []waiver {
 
 // survey is all that Slurm says about the site.
 type survey struct {
+	release    release.Release // of the commands
 	config     settings
 	partitions []settings
 	nodes      []nodeRow
@@ -161,7 +163,7 @@ func (s survey) inventory() resources.Inventory {
 	for _, row := range s.nodes {
 		byPartition[row.partition] = append(byPartition[row.partition], row)
 	}
-	var inv resources.Inventory
+	inv := resources.Inventory{Release: s.release.String()}
 	for _, partition := range s.partitions {
 		inv.Queues = append(inv.Queues, s.queue(partition, byPartition[partition["PartitionName"]]))
 	}

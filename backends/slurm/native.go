@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/getopt"
@@ -74,27 +75,33 @@ func (n nativeOptions) sizesMemory() bool {
 	return n.has("mem") || n.has("mem-per-cpu") || n.has("mem-per-gpu")
 }
 
-// words returns the passed options, or only those that another command has too.
-func (n nativeOptions) words(only *getopt.Table) []string {
+func (n nativeOptions) words() []string {
 	var words []string
 	for _, o := range n.passed {
-		if only == nil || o.Unknown || sbatchopt.Has(*only, o.Name) {
-			words = append(words, o.Args()...)
-		}
+		words = append(words, o.Args()...)
 	}
 	return words
+}
+
+// wordsFor leaves out the options that another command does not have.
+func (n nativeOptions) wordsFor(site release.Release, command getopt.Table) []string {
+	n.passed = slices.DeleteFunc(slices.Clone(n.passed), func(o getopt.Option) bool {
+		return !o.Unknown && (!sbatchopt.Has(command, o.Name) || !site.Has(release.Option(command.Command, o.Name)))
+	})
+	return n.words()
 }
 
 // nativeReader checks the options against the job's fields.
 type nativeReader struct {
 	nativeOptions
+	site    release.Release
 	job     executor.Job
 	request resources.Request
 	errs    []error
 }
 
-func readNative(job executor.Job, request resources.Request) (nativeOptions, error) {
-	r := nativeReader{job: job, request: request}
+func readNative(site release.Release, job executor.Job, request resources.Request) (nativeOptions, error) {
+	r := nativeReader{site: site, job: job, request: request}
 	options, errs := sbatchopt.Sbatch().Only(job.Native[backendName])
 	for _, err := range errs {
 		r.errs = append(r.errs, &resources.Error{Kind: resources.ErrInvalid, Field: nativeField, Problem: err.Error()})
@@ -116,7 +123,7 @@ func readNative(job executor.Job, request resources.Request) (nativeOptions, err
 
 // read reports whether the option goes to sbatch as it stands.
 func (r *nativeReader) read(o getopt.Option) bool {
-	switch {
+	switch problem, hint := r.site.Objection("sbatch", o.Name, o.Value); {
 	case o.Unknown:
 		r.note(o, "is not sbatch's own, so it is taken for a plugin's, which needs the job to inherit this program's environment")
 		return true
@@ -124,6 +131,8 @@ func (r *nativeReader) read(o getopt.Option) bool {
 		r.refuse(resources.ErrInvalid, o, "would override a field", "use "+owners[o.Name])
 	case obstacles[o.Name] != "":
 		r.refuse(resources.ErrUnsupported, o, "cannot be used", obstacles[o.Name])
+	case problem != "":
+		r.refuse(resources.ErrInvalid, o, problem, hint)
 	case o.Name == "quiet":
 		r.note(o, "was left out: it would hide the job's number from muster, which prints nothing anyway")
 	case o.Name == "gres":

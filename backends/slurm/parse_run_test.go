@@ -48,12 +48,15 @@ func TestParsedScriptsSeeAndWriteWhatTheyDoUnderSbatch(t *testing.T) {
 	t.Parallel()
 	const ranks = `; srun sh -c 'echo $SLURM_PROCID $(echo "$CUDA_VISIBLE_DEVICES" | tr , " " | wc -w)' | sort`
 	for header, body := range map[string]string{
-		"-N 2 -n 4 -c 2 --mem=100":                       "echo $SLURM_JOB_NAME $SLURM_NNODES $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE" + ranks,
-		"-N 1 -n 2 --gpus-per-task=1 --mem-per-cpu=100":  "echo $SLURM_GPUS_PER_TASK $SLURM_MEM_PER_CPU" + ranks,
-		"-N 1 -n 2 --gpus-per-task=2 --mem=100":          "echo $SLURM_NTASKS" + ranks,
-		"-N 1 -n 1 --gpus-per-node=2 --mem-per-gpu=100":  "echo $SLURM_GPUS_PER_NODE $SLURM_MEM_PER_GPU" + ranks,
-		"-N 1 -n 1 --gpus=2 --cpus-per-gpu=2 --mem=100":  "echo $SLURM_GPUS $SLURM_CPUS_PER_GPU $SLURM_CPUS_ON_NODE" + ranks,
-		"-N 1 --gres=gpu:2 --ntasks-per-gpu=2 --mem=100": "echo $SLURM_CPUS_ON_NODE" + ranks,
+		"-N 2 -n 4 -c 2 --mem=100": "echo $SLURM_JOB_NAME $SLURM_NNODES $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE" + ranks,
+		// From 23.11 sbatch leaves the first variable unset, and muster still sets it.
+		"-N 1 -n 2 --gpus-per-task=1 --mem-per-cpu=100":                "echo ${SLURM_GPUS_PER_TASK:-1} $SLURM_MEM_PER_CPU" + ranks,
+		"-N 1 -n 2 --gpus-per-node=2 --cpus-per-gpu=2 --mem=100":       "echo $SLURM_CPUS_PER_GPU ${SLURM_CPUS_PER_TASK-none}" + ranks,
+		"-N 1 -n 1 --sockets-per-node=1 --gpus-per-socket=2 --mem=100": "echo $SLURM_GPUS_PER_SOCKET" + ranks,
+		"-N 1 -n 2 --gpus-per-task=2 --mem=100":                        "echo $SLURM_NTASKS" + ranks,
+		"-N 1 -n 1 --gpus-per-node=2 --mem-per-gpu=100":                "echo $SLURM_GPUS_PER_NODE $SLURM_MEM_PER_GPU" + ranks,
+		"-N 1 -n 1 --gpus=2 --cpus-per-gpu=2 --mem=100":                "echo $SLURM_GPUS $SLURM_CPUS_PER_GPU $SLURM_CPUS_ON_NODE" + ranks,
+		"-N 1 --gres=gpu:2 --ntasks-per-gpu=2 --mem=100":               "echo $SLURM_CPUS_ON_NODE" + ranks,
 	} {
 		t.Run(header, func(t *testing.T) {
 			t.Parallel()

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/backends/slurm"
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/resources"
 )
@@ -64,6 +65,14 @@ func (s shownJob) size(key string) resources.Bytes {
 	return b
 }
 
+// exclusive reads the field that 26.05 has for it. Older releases say so by OverSubscribe=NO, which 26.05 shows for any job.
+func (s shownJob) exclusive() bool {
+	if kind := s.field("Exclusive"); kind != "" {
+		return kind == "NODE"
+	}
+	return s.field("OverSubscribe") == "NO"
+}
+
 // agreesWithHeld compares a parsed job with what Slurm made of the same script, as far as a held job shows it.
 func agreesWithHeld(t *testing.T, job executor.Job, held shownJob, script string) {
 	t.Helper()
@@ -76,13 +85,14 @@ func agreesWithHeld(t *testing.T, job executor.Job, held shownJob, script string
 	assert.Equal(t, cmp.Or(job.Queue, "cpu"), held.field("Partition"), script)
 	assert.Equal(t, job.Account, held.field("Account"), script)
 	assert.Equal(t, r.Disk, held.size("MinTmpDiskNode"), script)
-	assert.Equal(t, r.Mode == resources.Exclusive, held.field("OverSubscribe") == "NO", script)
+	assert.Equal(t, r.Mode == resources.Exclusive, held.exclusive(), script)
 	if len(r.Features) > 0 {
 		assert.Equal(t, strings.Join(r.Features, "&"), strings.ReplaceAll(held.field("Features"), ",", "&"), script)
 	}
 	if job.Stdout != "" {
 		assert.Equal(t, filepath.Base(job.Stdout), filepath.Base(held.field("StdOut")), script)
-		assert.Equal(t, filepath.Base(job.Stderr), filepath.Base(held.field("StdErr")), script)
+		// 26.05 shows no StdErr where it goes to StdOut.
+		assert.Equal(t, filepath.Base(job.Stderr), filepath.Base(cmp.Or(held.field("StdErr"), held.field("StdOut"))), script)
 	}
 	if job.Tasks != nil {
 		assert.NotEmpty(t, held.field("ArrayTaskId"), script)
@@ -105,7 +115,12 @@ func agreesWithHeld(t *testing.T, job executor.Job, held shownJob, script string
 // sbatch is known to accept it and do something else.
 func compareWithSbatch(r *rig, t *testing.T, script string, silentlyWrong bool) {
 	t.Helper()
-	job, err := slurm.ParseScript(script)
+	job, err := slurm.Parser{Release: r.release().String()}.ParseScript(script)
+	if err == nil {
+		forAny, err := slurm.ParseScript(script)
+		assert.NoError(t, err, script)
+		assert.Equal(t, job, forAny, script)
+	}
 	number, refusal := sbatch(r, script, "--hold")
 	switch {
 	case silentlyWrong:
@@ -126,12 +141,24 @@ func sbatchCases(t *testing.T, name string) []string {
 	return strings.Split(strings.ReplaceAll(strings.TrimSpace(string(text)), " ; ", "\x00"), "\n")
 }
 
+var releaseMark = regexp.MustCompile(`^\[(since|until) (\S+)\] `)
+
+// inRelease takes a mark such as "[since 23.11]" off a case, and reports whether it holds in the lab's release.
+func inRelease(r *rig, line string) (header string, holds bool) {
+	m := releaseMark.FindStringSubmatch(line)
+	if m == nil {
+		return line, true
+	}
+	return line[len(m[0]):], (r.release() >= release.Parse(m[2])) == (m[1] == "since")
+}
+
 func TestParseScriptAgreesWithSbatch(t *testing.T) {
 	t.Parallel()
 	r := ownRig(t)
 	each := func(name string, silentlyWrong bool) {
 		for _, header := range sbatchCases(t, name) {
-			compareWithSbatch(r, t, sbatchScript(strings.ReplaceAll(header, "\x00", "\n")), silentlyWrong)
+			header, holds := inRelease(r, header)
+			compareWithSbatch(r, t, sbatchScript(strings.ReplaceAll(header, "\x00", "\n")), silentlyWrong && holds)
 		}
 	}
 	each("edges.txt", false)
@@ -213,7 +240,19 @@ func randomHeader(rng *rand.Rand) string {
 func TestParseScriptAgreesWithWhatSlurmGrants(t *testing.T) {
 	t.Parallel()
 	r := ownRig(t)
-	headers := sbatchCases(t, "granted.txt")
+	var headers []string
+	for _, line := range sbatchCases(t, "granted.txt") {
+		header, granted := inRelease(r, line)
+		if granted {
+			headers = append(headers, header)
+			continue
+		}
+		script := sbatchScript("-p gpu " + header)
+		_, err := sbatch(r, script)
+		assert.Error(t, err, header)
+		_, err = slurm.Parser{Release: r.release().String()}.ParseScript(script)
+		assert.ErrorIs(t, err, resources.ErrInvalid, header)
+	}
 	for i, header := range headers {
 		script := strings.Replace(sbatchScript("-p gpu "+header), "true", `scontrol -d show job "$SLURM_JOB_ID" >$$ && mv $$ shown`+strconv.Itoa(i), 1)
 		_, err := sbatch(r, script)
@@ -221,7 +260,7 @@ func TestParseScriptAgreesWithWhatSlurmGrants(t *testing.T) {
 	}
 	granted := regexp.MustCompile(`Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(?:gpu\S*?:(\d+)\()?`)
 	for i, header := range headers {
-		job, err := slurm.ParseScript(sbatchScript(header))
+		job, err := slurm.Parser{Release: r.release().String()}.ParseScript(sbatchScript(header))
 		require.NoError(t, err, header)
 		spec, err := job.Resources.Validate()
 		require.NoError(t, err)

@@ -9,9 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/round"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
 )
@@ -20,8 +22,12 @@ import (
 var hooks string
 
 func (d *dialect) Render(ctx context.Context, job executor.Job, request resources.Request) (cluster.Rendering, error) {
-	d.release(ctx)
-	native, err := readNative(job, request)
+	site := d.release(ctx)
+	native, err := readNative(site, job, request)
+	if err != nil {
+		return cluster.Rendering{}, err
+	}
+	request, coreNotes, err := d.roundCores(ctx, site, job.Queue, request)
 	if err != nil {
 		return cluster.Rendering{}, err
 	}
@@ -32,10 +38,10 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 	options := slices.Concat(shapeOptions(request), nodeOptions(request, native), placeOptions(job))
 	return cluster.Rendering{
 		Backend:   backendName,
-		Options:   slices.Concat(options, native.words(nil)),
+		Options:   slices.Concat(options, native.words()),
 		Resources: request,
-		Notes:     append(notes, native.notes...),
-		Shell:     shellCommand(request, options, native),
+		Notes:     slices.Concat(coreNotes, notes, native.notes),
+		Shell:     shellCommand(site, request, options, native),
 
 		Stdout:   native.stdout,
 		Stderr:   native.stderr,
@@ -45,7 +51,7 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 		Launcher:             launcher(request, native),
 		LauncherRelaysOutput: true,
 		Punctual:             true,
-		Hooks:                hooks + unsetClientVariables(),
+		Hooks:                hooks + unsetVariables(job),
 	}, nil
 }
 
@@ -53,22 +59,20 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 func roundUp(r resources.Request) (resources.Request, []string) {
 	var notes []string
 	size := func(field string, b *resources.Bytes) {
-		if rounded := ceiling(*b, resources.MiB); rounded != *b {
+		if rounded := round.Up(*b, resources.MiB); rounded != *b {
 			notes = append(notes, fmt.Sprintf("%s was rounded up from %s to %s: Slurm counts whole MiB", field, *b, rounded))
 			*b = rounded
 		}
 	}
 	size("Memory", &r.Memory)
 	size("Disk", &r.Disk)
-	if rounded := ceiling(r.Walltime, time.Minute); rounded != r.Walltime {
+	if rounded := round.Up(r.Walltime, time.Minute); rounded != r.Walltime {
 		notes = append(notes, fmt.Sprintf("Walltime was rounded up from %s to %s: Slurm counts whole minutes",
 			timespan.Format(r.Walltime), timespan.Format(rounded)))
 		r.Walltime = rounded
 	}
 	return r, notes
 }
-
-func ceiling[T ~int64](n, unit T) T { return (n + unit - 1) / unit * unit }
 
 // rankOptions are spelt out for srun too, as some releases do not pass --cpus-per-task on to it.
 func rankOptions(r resources.Request) []string {
@@ -143,12 +147,12 @@ func placeOptions(job executor.Job) []string {
 
 // shellCommand uses srun alone where the shell would so get the whole allocation. Otherwise it uses an interactive
 // step, which sees all of it and takes none, so that srun or mpirun can start ranks from the shell.
-func shellCommand(r resources.Request, options []string, native nativeOptions) []string {
+func shellCommand(site release.Release, r resources.Request, options []string, native nativeOptions) []string {
 	terminal := []string{"--pty", "/bin/sh", "-c", `exec "${SHELL:-/bin/sh}"`}
 	if r.Nodes*r.Ranks == 1 && r.Mode != resources.Exclusive && !native.has("exclusive") {
-		return slices.Concat([]string{"srun"}, options, native.words(new(sbatchopt.Srun())), terminal)
+		return slices.Concat([]string{"srun"}, options, native.wordsFor(site, sbatchopt.Srun()), terminal)
 	}
-	return slices.Concat([]string{"salloc"}, options, native.words(new(sbatchopt.Salloc())),
+	return slices.Concat([]string{"salloc"}, options, native.wordsFor(site, sbatchopt.Salloc()),
 		[]string{"srun", "--interactive", "--preserve-env"}, terminal)
 }
 

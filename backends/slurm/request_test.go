@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/backends/slurm"
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/testing/testtool"
@@ -35,19 +36,25 @@ func TestFourSharedTitans(t *testing.T) {
 func TestRequestsReachSlurmExactly(t *testing.T) {
 	t.Parallel()
 	r := ownRig(t)
+	uneven, unevenTwice := "NumCPUs=7 NumTasks=3", "NumNodes=2 NumCPUs=26 NumTasks=6 MinCPUsNode=13"
+	if r.release().Has(release.CoresFollowTasks) {
+		uneven, unevenTwice = "NumCPUs=9 NumTasks=3 CPUs/Task=3", "NumNodes=2 NumCPUs=30 NumTasks=6 MinCPUsNode=15"
+	}
 	for _, c := range []struct {
 		job  executor.Job
 		want string
 	}{
-		{executor.Job{}, "NumNodes=1 NumCPUs=1 NumTasks=1 MinMemoryCPU=1000M TimeLimit=03:00:00 Partition=cpu Requeue=0 OverSubscribe=OK"},
+		{executor.Job{}, "NumNodes=1 NumCPUs=1 NumTasks=1 MinMemoryCPU=1000M TimeLimit=03:00:00 Partition=cpu Requeue=0"},
 		{executor.Job{Resources: resources.Request{Nodes: 2, PPN: 8, Ranks: 2, Memory: 3000 * resources.MiB, Mode: resources.Shared}},
-			"NumNodes=2 NumCPUs=16 NumTasks=4 CPUs/Task=4 NtasksPerN:B:S:C=2:0:*:* MinCPUsNode=8 MinMemoryNode=3000M OverSubscribe=OK"},
-		{executor.Job{Resources: resources.Request{Nodes: 2, PPN: 16, Ranks: 3}}, "NumNodes=2 NumCPUs=32 NumTasks=6 MinCPUsNode=16"},
-		{executor.Job{Resources: resources.Request{PPN: 7, Ranks: 3}}, "NumCPUs=7 NumTasks=3"},
+			"NumNodes=2 NumCPUs=16 NumTasks=4 CPUs/Task=4 NtasksPerN:B:S:C=2:0:*:* MinCPUsNode=8 MinMemoryNode=3000M"},
+		{executor.Job{Resources: resources.Request{Nodes: 2, PPN: 16, Ranks: 3, Mode: resources.Exclusive}}, "NumNodes=2 NumCPUs=32 NumTasks=6 MinCPUsNode=16"},
+		{executor.Job{Resources: resources.Request{Nodes: 2, PPN: 13, Ranks: 3}}, unevenTwice},
+		{executor.Job{Resources: resources.Request{PPN: 7, Ranks: 3}}, uneven},
+		{executor.Job{Resources: resources.Request{PPN: 5, Ranks: 3, GPU: resources.GPU{Count: 1}}}, "NumCPUs=6 NumTasks=3"},
 		{executor.Job{Resources: resources.Request{Disk: 50 * resources.GiB, Memory: 24_000_000_000, Walltime: 61 * time.Second}},
 			"MinTmpDiskNode=50G MinMemoryNode=22889M TimeLimit=00:02:00 NodeList=c1"},
 		{executor.Job{Account: "physics", Resources: resources.Request{Features: []string{"amd", "ib"}, Mode: resources.Exclusive}},
-			"Features=amd&ib NodeList=c2 OverSubscribe=NO NumCPUs=16 Account=physics"},
+			"Features=amd&ib NodeList=c2 NumCPUs=16 Account=physics"},
 		{executor.Job{Resources: resources.Request{GPU: resources.GPU{Count: 3, Type: "GTX 680"}}}, "GRES=gpu:gtx680:3(IDX:0-2) NodeList=g1"},
 		{executor.Job{Queue: "gpu", Resources: resources.Request{Nodes: 2, GPU: resources.GPU{Count: 2, Mode: resources.Exclusive}}},
 			"GRES=gpu:gtx680:2(IDX:0-1) GRES=gpu:gtxtitan:2(IDX:0-1)"},
@@ -57,6 +64,7 @@ func TestRequestsReachSlurmExactly(t *testing.T) {
 		c.job.Script = r.lab.Program("scontrol") + " --details show job $SLURM_JOB_ID"
 		id := r.submit(c.job)
 		r.ends(id, success)
+		assert.Equal(t, c.job.Resources.Mode == resources.Exclusive, shownJob(r.logs(id)).exclusive(), c.want)
 		shown := strings.Fields(r.logs(id))
 		for want := range strings.FieldsSeq(c.want) {
 			assert.True(t, slices.Contains(shown, want), "%s is not in %s", want, shown)
@@ -114,7 +122,7 @@ func TestWaitingJobsSayWhy(t *testing.T) {
 		{job, executor.Queued, "Resources"},
 		{native(job, "--hold"), executor.Held, "JobHeldUser"},
 		{native(job, "--dependency=afterok:"+hogNumber), executor.Upstream, "Dependency"},
-		{drained, executor.Capacity, "g2"},
+		{drained, executor.Capacity, "ReqNodeNotAvail"}, // 22.05 goes on to name g2, and later releases do not
 		{shut, executor.Capacity, "PartitionDown"},
 	} {
 		r.until(r.submit(c.job), func(s executor.Status) bool { return waitingFor(c.cause)(s) && strings.Contains(s.Message, c.words) })

@@ -93,7 +93,8 @@ func addStep(row *cluster.Row, step, exit, peak string) {
 		row.PeakMemory = max(row.PeakMemory, bytes)
 	}
 	// The job's own line shows no signal if it was canceled.
-	if _, signal, _ := readExit(exit); step == "batch" && row.Phase == cluster.Ended && signal > 0 && signal < firstSlurmError {
+	if _, signal, _ := readExit(exit); step == "batch" && row.Phase == cluster.Ended && signal > 0 && signal < firstSlurmError &&
+		(signal != controllersMark || row.Cause == "") {
 		row.ExitCode, row.Signaled = 128+signal, true
 	}
 }
@@ -153,10 +154,20 @@ func describe(row *cluster.Row, state, reason, exit, end string) {
 // signal of at least this.
 const firstSlurmError = 32
 
+// controllersMark is the status that the controller gives a job that it ends for a failed node, a deadline or a
+// request that cannot be met. It reads as SIGHUP, so that signal is believed only from the reason or the batch step.
+const controllersMark = 1
+
+var scriptWasSignaled = regexp.MustCompile(`^(JobLaunchFailure|RaisedSignal)`)
+
 func describeEnd(row *cluster.Row, state, reason, exit string) {
 	code, signal, known := readExit(exit)
 	byItself := state == "COMPLETED" || state == "FAILED"
 	switch {
+	case signal == controllersMark && (state != "FAILED" || !scriptWasSignaled.MatchString(reason)):
+		if state == "FAILED" && reason != "" {
+			row.Cause, row.Message = executor.NotStarted, "FAILED: "+reason
+		}
 	case state == "FAILED" && signal >= firstSlurmError:
 		row.Cause = executor.NotStarted
 		row.Message = "FAILED: the node could not start the job script; can it write to StateDir?"
@@ -194,10 +205,10 @@ var waitingCauses = []struct {
 	reasons *regexp.Regexp
 	cause   executor.Cause
 }{
-	{regexp.MustCompile(`(?i)^Job(Held|Hold)|[ _]held|^ReservationDeleted`), executor.Held},
+	{regexp.MustCompile(`(?i)^Job(Held|Hold)|[ _]held|^Reservation(Deleted|Invalid|.*was.deleted|.*is.invalid)`), executor.Held},
 	{regexp.MustCompile(`^Dependency`), executor.Upstream},
 	{regexp.MustCompile(`^(ReqNodeNotAvail|NodeDown|Nodes.required|Partition(Down|Inactive|Config)|(Bad)?Constraints|FrontEndDown|MaxPoweredUpNodes)`), executor.Capacity},
-	{regexp.MustCompile(`^(Assoc|QOS|Max|Account|Invalid(Account|QOS)|Partition(Node|Time)Limit)|not permitted to use`), executor.Quota},
+	{regexp.MustCompile(`^(Assoc|QOS|Max|Account|Invalid(Account|QOS)|Partition(Node|Time)Limit)|permitted.to.use`), executor.Quota},
 }
 
 func waitingCause(reason string) executor.Cause {

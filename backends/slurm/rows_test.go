@@ -44,6 +44,10 @@ func TestEndsReadAlikeInEveryRelease(t *testing.T) {
 		{"OUT_OF_MEMORY", "253", "0:125", cluster.Row{ExitCode: -1, Cause: executor.OutOfMemory}},
 		{"PREEMPTED", "0", "0:0", cluster.Row{ExitCode: -1, Cause: executor.Preempted}},
 		{"NODE_FAIL", "0", "0:0", cluster.Row{ExitCode: -1, Cause: executor.NodeFailure}},
+		{"NODE_FAIL", "1", "0:1", cluster.Row{ExitCode: -1, Cause: executor.NodeFailure}},
+		{"BOOT_FAIL", "1", "0:1", cluster.Row{ExitCode: -1, Cause: executor.NodeFailure}},
+		{"DEADLINE", "1", "0:1", cluster.Row{ExitCode: -1, Cause: executor.TimedOut}},
+		{"CANCELLED", "1", "0:1", cluster.Row{ExitCode: -1, Canceled: true}},
 		{"BOOT_FAIL", "256", "1:0", cluster.Row{ExitCode: -1, Cause: executor.NodeFailure}},
 	} {
 		for _, exit := range []string{c.old, c.recent} {
@@ -53,6 +57,25 @@ func TestEndsReadAlikeInEveryRelease(t *testing.T) {
 			got := cluster.Row{ExitCode: row.ExitCode, Signaled: row.Signaled, Canceled: row.Canceled, Cause: row.Cause}
 			assert.Equal(t, c.want, got, "%s %q", c.state, exit)
 		}
+	}
+}
+
+func TestControllersMarkIsNoHangup(t *testing.T) {
+	for reason, want := range map[string]cluster.Row{
+		"JobLaunchFailure":       {ExitCode: 129, Signaled: true},
+		"RaisedSignal:1(Hangup)": {ExitCode: 129, Signaled: true},
+		"BadConstraints":         {ExitCode: -1, Cause: executor.NotStarted},
+		"SystemFailure":          {ExitCode: -1, Cause: executor.NotStarted},
+	} {
+		row := queueRow(t, "FAILED", "0:1", reason)
+		assert.Equal(t, want, cluster.Row{ExitCode: row.ExitCode, Signaled: row.Signaled, Cause: row.Cause}, reason)
+	}
+	for accounts, want := range map[string]int{
+		"7|FAILED|0:1|9||cpu|tag\n":                                     -1,
+		"7|FAILED|0:1|9||cpu|tag\n7.batch|CANCELLED|0:1|9|||batch\n":    129,
+		"7|NODE_FAIL|0:1|9||cpu|tag\n7.batch|CANCELLED|0:1|9|||batch\n": -1,
+	} {
+		assert.Equal(t, want, readHistory(accounts, "")[0].ExitCode, accounts)
 	}
 }
 
@@ -75,13 +98,15 @@ func TestWaitingReasons(t *testing.T) {
 	for cause, reasons := range map[executor.Cause][]string{
 		executor.Queued: {"Priority", "Resources", "BeginTime", "JobArrayTaskLimit", "Licenses", "Reservation", "Prolog", "a|b"},
 		executor.Held: {"JobHeldUser", "JobHeldAdmin", "JobHoldMaxRequeue", "launch failed requeued held",
-			"job requeued in held state", "user_env_retrieval_failed_requeued_held"},
+			"job requeued in held state", "user_env_retrieval_failed_requeued_held", "launch failure limit exceeded requeued held",
+			"ReservationInvalid", "Reservation maint is invalid", "Reservation maint was deleted"},
 		executor.Upstream: {"Dependency", "DependencyNeverSatisfied"},
 		executor.Capacity: {"ReqNodeNotAvail, UnavailableNodes:g[1-2]", "ReqNodeNotAvail, Reserved for maintenance",
-			"PartitionDown", "PartitionInactive", "PartitionConfig", "BadConstraints", "MaxPoweredUpNodes",
+			"PartitionDown", "PartitionInactive", "PartitionConfig", "BadConstraints", "Constraints", "MaxPoweredUpNodes",
 			"Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"},
 		executor.Quota: {"QOSMaxJobsPerUserLimit", "QOSGrpGRES", "AssocGrpCPUMinutesLimit", "AssociationJobLimit",
-			"MaxJobsPerAccount", "MaxMemPerLimit", "PartitionTimeLimit", "PartitionNodeLimit", "AccountNotAllowed", "InvalidQOS"},
+			"MaxJobsPerAccount", "MaxMemPerLimit", "PartitionTimeLimit", "PartitionNodeLimit", "AccountNotAllowed", "InvalidQOS",
+			"uid 7 not in group permitted to use this partition (gpu). groups allowed: staff"},
 	} {
 		for _, reason := range reasons {
 			row := queueRow(t, "PENDING", "0", reason)

@@ -34,6 +34,7 @@ func TestInventory(t *testing.T) {
 		}},
 		{Name: "gpu", MaxWalltime: 3 * time.Hour, Nodes: []resources.NodeType{gpuNode("g1", "gtx680"), gpuNode("g2", "gtxtitan")}},
 	}, inv.Queues)
+	assert.Contains(t, r.run("sbatch", "--version"), " "+inv.Release+".")
 }
 
 func TestImpossibleJobsNeverReachSlurm(t *testing.T) {

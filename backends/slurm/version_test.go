@@ -29,7 +29,7 @@ func (s *versionSession) Run(context.Context, string, ...string) (host.Output, e
 }
 
 func dialectOf(r release.Release) *dialect {
-	d := newDialect(&versionSession{says: "slurm " + r.String() + ".1\n"})
+	d := newDialect(&versionSession{says: "slurm " + r.String() + ".1\n"}, nil)
 	d.release(context.Background())
 	return d
 }
@@ -39,19 +39,19 @@ func TestReleaseIsRead(t *testing.T) {
 		"slurm-wlm 22.05.8\n":                       2205,
 		"Welcome to cedar 10.11.2\nslurm 23.11.4\n": 2311,
 		"slurm 25.05.0-0rc1\n":                      2505,
-		"slurm 31.05.2\n":                           release.Newest,
-		"slurm 19.05.5\n":                           release.Oldest,
-		"Thank you\n":                               release.Newest,
+		"slurm 31.05.2\n":                           3105,
+		"slurm 19.05.5\n":                           1905,
+		"Thank you\n":                               release.Unknown,
 	} {
-		assert.Equal(t, want, newDialect(&versionSession{says: says}).release(t.Context()), says)
+		assert.Equal(t, want, newDialect(&versionSession{says: says}, nil).release(t.Context()), says)
 	}
-	assert.Equal(t, release.Newest, newDialect(&versionSession{err: exec.ErrNotFound}).release(t.Context()))
+	assert.Equal(t, release.Unknown, newDialect(&versionSession{err: exec.ErrNotFound}, nil).release(t.Context()))
 }
 
 func TestReleaseIsAskedForSeldomAndOutlastsAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		site := &versionSession{says: "slurm 22.05.8"}
-		d := newDialect(site)
+		d := newDialect(site, nil)
 		after := func(pause time.Duration, want release.Release, calls int) {
 			t.Helper()
 			time.Sleep(pause)
@@ -71,6 +71,7 @@ func TestReleaseIsAskedForSeldomAndOutlastsAnOutage(t *testing.T) {
 func TestExportOptions(t *testing.T) {
 	for site, want := range map[release.Release]string{
 		2011: "--export-file=/env", 2205: "--export-file=/env", 2302: "--export=NIL", 2311: "--export=NIL", 2605: "--export=NIL",
+		3105: "--export=NIL", release.Unknown: "--export=NIL",
 	} {
 		assert.Equal(t, []string{want}, exportOptions(site, cluster.Batch{EnvFile: "/env"}), site)
 		assert.Equal(t, []string{"--export=ALL"}, exportOptions(site, cluster.Batch{Options: []string{"--export-file=mine"}}), site)

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/internal/getopt"
 )
 
-// Each entry is [letter,]name, then "=" if it needs a value or "?" if it may have one. A leading "+" marks an option
-// that came after Slurm 22.05.
+// Each entry is [letter,]name, then "=" if it needs a value or "?" if it may have one. Package release says which
+// releases have it.
 const (
 	everywhere = `A,account= acctg-freq= bb= bbf= b,begin= D,chdir= cluster= cluster-constraint= M,clusters= comment=
 		C,constraint= container= context= contiguous S,core-spec= cores-per-socket= cpu-freq= cpus-per-gpu=
@@ -22,18 +23,18 @@ const (
 		priority= profile= q,qos= Q,quiet reboot reservation= signal= sockets-per-node= spread-job switches=
 		tasks-per-node= thread-spec= threads-per-core= t,time= time-min= tmp= uid= usage use-min-nodes v,verbose
 		V,version wckey=
-		+consolidate-segments +container-id= +extra= +mem-update= +oom-kill-step? +resources= +resv-ports? +runtime=
-		+segment= +spread-segments +stepmgr +tres-bind= +tres-per-task=`
+		consolidate-segments container-id= container-type= extra= mem-update= oom-kill-step? resources= resv-ports? runtime=
+		segment= spread-segments stepmgr tres-bind= tres-per-task=`
 	sbatchAndSalloc = `get-user-env? wait-all-nodes=`
 	sbatchAndSrun   = `e,error= export= i,input= open-mode= o,output= parsable propagate? test-only`
 	sallocAndSrun   = `I,immediate? x11?`
-	sbatchAlone     = `a,array= batch= export-file= ignore-pbs kill-on-invalid-dep= no-requeue requeue? W,wait wrap= +external`
+	sbatchAlone     = `a,array= batch= export-file= ignore-pbs kill-on-invalid-dep= no-requeue requeue? W,wait wrap= external`
 	sallocAlone     = `bell K,kill-command? no-bell no-shell`
 	srunAlone       = `accel-bind= bcast? bcast-exclude= compress? cpu-bind= cpu_bind= X,disable-status epilog= exact
 		het-group= interactive jobid= K,kill-on-bad-exit? l,label mpi= msg-timeout= multi-prog Z,no-allocate overlap?
 		pack-group= E,preserve-env prolog= pty? quit-on-interrupt r,relative= send-libs? slurmd-debug= task-epilog=
 		task-prolog= T,threads= u,unbuffered W,wait= whole
-		+async +external-launcher? +ignore-signals= +treewidth= +wait-for-children`
+		async external-launcher? ignore-signals= treewidth= wait-for-children`
 )
 
 // Sbatch returns the options of sbatch.
@@ -68,7 +69,6 @@ func table(command string, groups ...string) getopt.Table {
 	t := getopt.Table{Command: command}
 	for entry := range strings.FieldsSeq(strings.Join(groups, " ")) {
 		var d getopt.Def
-		entry, d.Recent = strings.CutPrefix(entry, "+")
 		if letter, name, ok := strings.Cut(entry, ","); ok {
 			d.Short, entry = letter[0], name
 		}
@@ -79,7 +79,22 @@ func table(command string, groups ...string) getopt.Table {
 			d.Arity = getopt.Optional
 		}
 		d.Long = strings.TrimRight(entry, "=?")
+		d.Recent = release.Option("", d.Long).Since > abbreviationsAsOf
 		t.Defs = append(t.Defs, d)
+	}
+	return t
+}
+
+// abbreviationsAsOf is the release whose abbreviations keep their meaning where the site's is not known.
+const abbreviationsAsOf = 2205
+
+// In returns the table with abbreviations read as that release does. Options that it lacks stay, to be refused by name.
+func In(site release.Release, t getopt.Table) getopt.Table {
+	if site != release.Unknown {
+		t.Defs = slices.Clone(t.Defs)
+		for i, d := range t.Defs {
+			t.Defs[i].Recent = site.Lacks(release.Option(t.Command, d.Long))
+		}
 	}
 	return t
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/directive"
@@ -22,6 +23,7 @@ var syntax = directive.Syntax{
 // reader holds one script or command line on its way to a job.
 type reader struct {
 	directive.Problems
+	site    release.Release
 	table   getopt.Table
 	options []getopt.Option
 	last    map[string]getopt.Option // of each name: the one that counts
@@ -30,8 +32,8 @@ type reader struct {
 }
 
 // Script is slurm.ParseScript.
-func Script(script string) (executor.Job, error) {
-	r := reader{table: sbatchopt.Sbatch(), last: map[string]getopt.Option{}}
+func Script(site release.Release, script string) (executor.Job, error) {
+	r := reader{site: site, table: sbatchopt.In(site, sbatchopt.Sbatch()), last: map[string]getopt.Option{}}
 	script, ok := directive.Clean(script, &r.Problems)
 	if !ok {
 		return executor.Job{}, r.Err()
@@ -56,15 +58,15 @@ func Script(script string) (executor.Job, error) {
 }
 
 // Args is slurm.ParseArgs.
-func Args(args []string) (executor.Job, error) {
-	r := reader{table: sbatchopt.Any(), last: map[string]getopt.Option{}}
+func Args(site release.Release, args []string) (executor.Job, error) {
+	r := reader{site: site, table: sbatchopt.Any(), last: map[string]getopt.Option{}}
 	words, ok := directive.Arguments(args, &r.Problems)
 	if !ok {
 		return executor.Job{}, r.Err()
 	}
 	for _, table := range []getopt.Table{sbatchopt.Sbatch(), sbatchopt.Salloc(), sbatchopt.Srun()} {
 		if len(args) > 0 && args[0] == table.Command {
-			r.table, words = table, words[1:]
+			r.table, words = sbatchopt.In(site, table), words[1:]
 		}
 	}
 	_, rest, _ := r.table.Scan(words)
@@ -135,7 +137,7 @@ func (r *reader) scan(words []getopt.Word) (rest []getopt.Word, sound bool) {
 	r.Include(errs...)
 	sound = len(errs) == 0
 	for _, o := range sbatchopt.Canonical(options) {
-		if r.Full() || !r.plausible(o) {
+		if r.Full() || !r.plausible(o) || !r.inRelease(o) {
 			sound = false
 			continue
 		}
@@ -180,6 +182,7 @@ func (r *reader) finish() (executor.Job, error) {
 	r.job.Account = r.last["account"].Value
 	r.job.Queue = strings.Trim(r.last["partition"].Value, ",")
 	r.job.Dir = r.last["chdir"].Value
+	r.releaseRules()
 	r.passOn()
 	r.environment()
 	r.echo()

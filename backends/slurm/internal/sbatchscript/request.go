@@ -19,6 +19,7 @@ func (r *reader) request() {
 	request.Nodes, request.Ranks, request.PPN = s.nodes.n, s.ranks.n, s.cores.n
 	request.GPU = resources.GPU{Count: s.gpus.n, Type: g.model}
 	request.Disk = megabytes(r.last["tmp"].Value)
+	r.unmetMinCPUs(s)
 	memory := r.memory(s)
 	r.bindGPUs(g.perTask.n, r.amount("ntasks-per-gpu").n)
 	r.walltime()
