@@ -135,6 +135,12 @@ func (c *checker) check(ctx context.Context, src source, parseErr error) error {
 	if err != nil {
 		return err
 	}
+	if s.inventory != nil && s.scheme == slurmSyntax {
+		if err := src.refusedBy(s.inventory.Release); err != nil {
+			c.found = append(c.found, problemsOf(err)...)
+			return nil
+		}
+	}
 	if err := src.supplySubmitDir(s, s.backend(ctx)); err != nil {
 		return err
 	}

@@ -55,6 +55,20 @@ func TestCheckScripts(t *testing.T) {
 	assert.Equal(t, "[]\n", u.start("check --json --inventory cluster.json good.sbatch").end().stdout)
 }
 
+func TestCheckJudgesAsTheSitesReleaseWould(t *testing.T) {
+	u := laptop(t)
+	u.write("job.sbatch", "#!/bin/sh\n#SBATCH -c 4\n#SBATCH --get-user-env=L\ntrue\n")
+	for release, want := range map[string]string{"": "", "24.11": "", "25.05": "job.sbatch:3: --get-user-env: ", "31.05": "in Slurm 31.05"} {
+		u.write("site.json", `{"Release": "`+release+`", "Queues": [{"Name": "all", "Default": true}]}`)
+		r := u.start("check --inventory site.json job.sbatch").end()
+		assert.Equal(t, want != "", r.code == exitFailure, "%s: %+v", release, r)
+		assert.Contains(t, r.stdout, want)
+
+		r = u.start("check --inventory site.json -- sbatch --gres=gpu:1 --gpus-per-node=1").end()
+		assert.Equal(t, release == "31.05", strings.Contains(r.stdout, "cannot be used with --gres=gpu"), "%s: %+v", release, r)
+	}
+}
+
 func TestCheckCommandLines(t *testing.T) {
 	u := laptop(t)
 	u.write("job.sh", "true\n")

@@ -84,6 +84,18 @@ func parseArgs(syntax string, args []string) (executor.Job, error) {
 	return slurm.ParseArgs(args)
 }
 
+// refusedBy returns what that release of Slurm would refuse in a source that some release takes.
+func (src source) refusedBy(release string) (err error) {
+	switch parser := (slurm.Parser{Release: release}); {
+	case src.syntax != slurmSyntax:
+	case src.args != nil:
+		_, err = parser.ParseArgs(src.args)
+	default:
+		_, err = parser.ParseScript(src.text)
+	}
+	return inFile(src.file, err)
+}
+
 // savedForWindows reports what muster reads past and the scheduler's own command would not.
 func (src source) savedForWindows() problems {
 	if src.syntax == "" {

@@ -21,10 +21,11 @@ import (
 // A source is a job and where it came from.
 type source struct {
 	job    executor.Job
-	file   string // empty for a command line
-	text   string // of the file
-	marked bool   // the file began with a byte-order mark
-	syntax string // whose directives or options it had; empty for none
+	file   string   // empty for a command line
+	text   string   // of the file
+	marked bool     // the file began with a byte-order mark
+	syntax string   // whose directives or options it had; empty for none
+	args   []string // of a submitter's command line
 
 	// statesEnv says that the source itself decides on InheritEnv.
 	statesEnv bool
@@ -87,7 +88,7 @@ func isSubmitter(command []string) bool {
 // submitterSource reads a command line such as "qsub -l nodes=1".
 func submitterSource(command []string, syntax, backend string) (source, error) {
 	command = append([]string{filepath.Base(command[0])}, command[1:]...)
-	src := source{syntax: slurmSyntax, statesEnv: true}
+	src := source{syntax: slurmSyntax, args: command, statesEnv: true}
 	if command[0] == "qsub" {
 		src.syntax = pbsSyntax(strings.Join(command, " "), cmp.Or(syntax, backend))
 	}
