@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/backoff"
+	"github.com/muster/muster/internal/interruption"
 )
 
 // Wait returns the final statuses, in order. Its error is about the waiting; see [Status.Err] for the jobs. With an
@@ -65,6 +66,9 @@ func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 
 // cancelOnExit cancels the job of a Run that is giving up, although its context may have ended.
 func cancelOnExit(ctx context.Context, ex Executor, id ID) error {
+	if ctx.Err() != nil && CancelReason(ctx) == "" {
+		ctx = WithCancelReason(ctx, interruption.Abandoned)
+	}
 	ctx, release := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
 	defer release()
 	for attempt := 1; ; attempt++ {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/interruption"
 )
 
 // step describes an attempt that is yet to be made.
@@ -22,32 +23,52 @@ func (w *work) next(ctx context.Context) (next step, ok bool) {
 		return step{only: w.job.Only}, true
 	}
 	next = step{progress: last.note.progress, only: last.Job.Only, start: last.Executor}
-	if last.withdrawn {
-		next.start++
-	} else if next.Failed++; last.Status.State != executor.Failed || next.Failed >= w.policy.Attempts {
-		return step{}, false
-	}
-
 	runs := w.runsOf(last)
-	retried := slices.Clone(w.policy.On)
+	resumed := slices.DeleteFunc(slices.Clone(runs), func(s executor.Status) bool { return !w.policy.Continue || !interrupted(s) })
+	var failed []executor.Status
+	switch charged := next; {
+	case last.withdrawn:
+		next.start++
+		failed = w.worthRepeating(ctx, &next, runs)
+	case (last.Status.State == executor.Failed || len(resumed) > 0) && next.Failed+1 < w.policy.Attempts:
+		charged.Failed++
+		runs = slices.DeleteFunc(runs, func(s executor.Status) bool { return w.policy.Continue && interrupted(s) })
+		if failed = w.worthRepeating(ctx, &charged, runs); len(failed) > 0 {
+			next = charged
+		}
+	}
+	runs = slices.Concat(resumed, failed)
+	noRoom := func(s executor.Status) bool { return s.Cause == executor.Quota || s.Cause == executor.Capacity }
+	if next.start == last.Executor && slices.ContainsFunc(runs, noRoom) {
+		next.start++
+	}
+	next.only = slices.Compact(slices.Sorted(slices.Values(indices(runs))))
+	return next, len(runs) > 0
+}
+
+// interrupted reports whether a run was ended by the end of the program that followed it.
+func interrupted(s executor.Status) bool {
+	if s.State == executor.Canceled {
+		return s.Message == interruption.Abandoned || s.Message == interruption.Closed
+	}
+	return s.Cause == executor.Lost && s.Message == interruption.Crashed
+}
+
+// worthRepeating returns the runs that the policy retries, and raises the resources that they lacked.
+func (w *work) worthRepeating(ctx context.Context, next *step, runs []executor.Status) []executor.Status {
+	last, retried := w.last(), slices.Clone(w.policy.On)
 	for _, r := range []resource{memory(w.policy), walltime(w.policy)} {
-		if w.grow(ctx, &next, r, runs) {
+		if w.grow(ctx, next, r, runs) {
 			retried = append(retried, r.shortage)
 		}
 	}
 	canceledByOthers := w.canceledByOthers(last, runs)
-	runs = slices.DeleteFunc(runs, func(s executor.Status) bool {
+	return slices.DeleteFunc(runs, func(s executor.Status) bool {
 		if s.State == executor.Canceled {
 			return !last.withdrawn || canceledByOthers(s)
 		}
 		return s.State != executor.Failed || !slices.Contains(retried, s.Cause)
 	})
-	noRoom := func(s executor.Status) bool { return s.Cause == executor.Quota || s.Cause == executor.Capacity }
-	if next.start == last.Executor && slices.ContainsFunc(runs, noRoom) {
-		next.start++
-	}
-	next.only = indices(runs)
-	return next, len(runs) > 0
 }
 
 // afresh starts over with whatever has not succeeded.

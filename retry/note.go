@@ -9,19 +9,16 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/deepcopy"
+	"github.com/muster/muster/internal/series"
 	"github.com/muster/muster/resources"
 )
 
-// noteLabel, the form of a note and that of an attempt's key are stored with jobs, so they are fixed.
-const noteLabel = "muster.retry"
-
-// note is what a later Run must know of an attempt and cannot read in its status.
+// note is what a later Run must know of an attempt and cannot read in its status. It is stored, so its form is fixed.
 type note struct {
 	progress
-	Executor int                `json:"executor,omitempty"` // its index in that Run's list
-	Follows  int64              `json:"follows,omitempty"`  // when the attempt before was submitted, in Unix seconds
-	Asked    resources.Request  `json:"asked"`              // by the caller
-	Sent     *resources.Request `json:"sent,omitempty"`     // to the executor, if that differs
+	series.Link
+	Asked resources.Request  `json:"asked"`          // by the caller
+	Sent  *resources.Request `json:"sent,omitempty"` // to the executor, if that differs
 }
 
 // progress is what one attempt hands on to the next.
@@ -31,28 +28,15 @@ type progress struct {
 	Walltime time.Duration `json:"walltime,omitempty"` // likewise, in nanoseconds
 }
 
-// submittedThrough returns the index of the executor that an attempt was given to, or 0 if its label does not say.
-func submittedThrough(s executor.Status) int {
-	var n note
-	_ = json.Unmarshal([]byte(s.Labels[noteLabel]), &n) // rebuilt reports one that cannot be read
-	return n.Executor
-}
-
 // key returns the Key of the attempt with that number.
-func (w *work) key(number int) string {
-	if number == 1 {
-		return w.job.Key
-	}
-	// The ID stands for the Key, which may be as long as a key can be.
-	return fmt.Sprintf("%s/%s/%d", noteLabel, executor.IDFor(w.job.Key), number)
-}
+func (w *work) key(number int) string { return series.Key(w.job.Key, number) }
 
-// follows ties the next attempt to the last, so that one left from an earlier use of the Key is not taken for it.
-func (w *work) follows() int64 {
+// lastStatus returns nil before the first attempt.
+func (w *work) lastStatus() *executor.Status {
 	if last := w.last(); last != nil {
-		return last.Status.Submitted.Unix()
+		return &last.Status
 	}
-	return 0
+	return nil
 }
 
 // draft returns the next attempt as it would be on one executor.
@@ -64,7 +48,7 @@ func (w *work) draft(at int, next step) (*attempt, error) {
 	sent := a.Job.Resources
 	sent.Memory = max(sent.Memory, resources.Bytes(next.Memory))
 	sent.Walltime = max(sent.Walltime, next.Walltime)
-	a.note = note{progress: next.progress, Executor: at, Follows: w.follows(), Asked: w.job.Resources}
+	a.note = note{progress: next.progress, Link: series.LinkTo(at, w.lastStatus()), Asked: w.job.Resources}
 	if !sameRequest(sent, a.note.Asked) {
 		a.note.Sent = &sent
 	}
@@ -85,16 +69,16 @@ func (w *work) rebuilt(at int, s executor.Status, only []int) (*attempt, error) 
 	if err != nil {
 		return nil, err
 	}
-	text, noted := s.Labels[noteLabel]
+	text, noted := s.Labels[series.Label]
 	if !noted { // the job was submitted directly
 		a.note.Asked = w.job.Resources
 		return a, nil
 	}
 	if err := json.Unmarshal([]byte(text), &a.note); err != nil {
-		return nil, fmt.Errorf("%w: the label %s of job %s cannot be read: %w", executor.ErrConflict, noteLabel, s.ID, err)
+		return nil, fmt.Errorf("%w: the label %s of job %s cannot be read: %w", executor.ErrConflict, series.Label, s.ID, err)
 	}
-	if a.note.Follows != w.follows() {
-		return nil, fmt.Errorf("%w: job %s is attempt %d of an earlier use of the Key: Forget it, as the attempt before it was",
+	if !a.note.Continues(w.lastStatus()) {
+		return nil, fmt.Errorf("%w: job %s is attempt %d of an earlier use of the Key: free the key with retry.Forget",
 			executor.ErrConflict, s.ID, a.Number)
 	}
 	sent := a.note.Asked
@@ -132,7 +116,7 @@ func (a *attempt) request(r resources.Request) {
 func (a *attempt) label(note string) {
 	labels := map[string]string{}
 	maps.Copy(labels, a.Job.Labels)
-	labels[noteLabel] = note
+	labels[series.Label] = note
 	a.Job.Labels = labels
 }
 

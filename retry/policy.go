@@ -37,6 +37,10 @@ type Policy struct {
 	// Again gives a Key that ended badly in an earlier Run fresh attempts, for whatever has not succeeded, and lets
 	// the job's Resources differ from that Run's.
 	Again bool
+	// Continue runs again, at no cost in Attempts, what was interrupted by an earlier Run's context, by Close or by a
+	// crash of the local backend's process. Failures, and anyone else's cancel, stand. So does a cancel whose reason
+	// the backend cannot keep: see [executor.Plan.KeepsCancelReason].
+	Continue bool
 	// Detach leaves the job running when ctx ends, for a later Run of the same Key to find.
 	Detach bool
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/series"
 	"github.com/muster/muster/resources"
 )
 
@@ -68,7 +69,7 @@ func (w *work) ruleOut(ctx context.Context, seen sighting) error {
 // holder returns the executor that an attempt belongs to. Several may see it, such as those for the Spot and the
 // Standard machines of one region, and the list may have changed since it was submitted.
 func (w *work) holder(ctx context.Context, seen sighting) (int, error) {
-	at := submittedThrough(seen.status)
+	at := series.LinkOf(seen.status).Executor
 	if at == seen.at || at < 0 || at >= len(w.on) {
 		return seen.at, nil
 	}

@@ -3,7 +3,7 @@
 //
 // [Run] makes a series of attempts, each a job of its own, and never has two live at once. It keeps no files. With a
 // Job.Key, the first attempt has that key, later ones have keys derived from it, and each has a label "muster.retry"
-// that holds what a restarted program needs. To free the key, forget every job in [Result.Attempts].
+// that holds what a restarted program needs. [Find] returns the work of a key, and [Forget] frees the key.
 package retry
 
 import (

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
+	"github.com/muster/muster/internal/interruption"
 	"github.com/muster/muster/internal/tally"
 )
 
@@ -38,10 +40,7 @@ type attempt struct {
 
 func newWork(job executor.Job, p Policy, on []executor.Executor) (*work, error) {
 	_, err := job.Resources.Validate()
-	if len(on) == 0 || slices.Contains(on, nil) {
-		err = errors.Join(err, invalid("on", "there is no executor, or one is nil", "give Run at least one"))
-	}
-	if err = errors.Join(err, p.validate()); err != nil {
+	if err = errors.Join(err, checkExecutors(on), p.validate()); err != nil {
 		return nil, err
 	}
 	w := &work{
@@ -55,6 +54,13 @@ func newWork(job executor.Job, p Policy, on []executor.Executor) (*work, error) 
 		w.tasks = make([]executor.Status, len(job.Tasks))
 	}
 	return w, nil
+}
+
+func checkExecutors(on []executor.Executor) error {
+	if len(on) == 0 || slices.Contains(on, nil) {
+		return invalid("on", "there is no executor, or one is nil", "give at least one")
+	}
+	return nil
 }
 
 func (w *work) last() *attempt {
@@ -201,6 +207,7 @@ func (w *work) abandon(ctx context.Context) error {
 	if a == nil || a.Status.State.Done() {
 		return nil
 	}
+	ctx = executor.WithCancelReason(ctx, cmp.Or(executor.CancelReason(ctx), interruption.Abandoned))
 	ctx, release := context.WithTimeout(context.WithoutCancel(ctx), abandonPatience)
 	defer release()
 	err := persist(ctx, func() error { return w.on[a.Executor].Cancel(ctx, a.Status.ID) })

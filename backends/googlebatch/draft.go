@@ -26,8 +26,6 @@ const (
 )
 
 const (
-	// minSetupLimit is the least time that Site.Setup gets in a job with a Walltime.
-	minSetupLimit = 10 * time.Minute
 	// The job keeps its own clock. The service's, which is the backstop, also runs while an image is pulled or a
 	// barrier waits for the other VMs.
 	startAllowance     = time.Minute
@@ -204,7 +202,7 @@ func (d *draft) setupLimit() time.Duration {
 	if d.opts.Site.Setup == "" || d.request.Walltime == 0 {
 		return 0
 	}
-	return max(d.request.Walltime, minSetupLimit)
+	return launch.SetupLimit(d.request.Walltime)
 }
 
 func (d *draft) limitTime(spec *batchpb.TaskSpec) {

@@ -147,7 +147,7 @@ func (r *run) throughShell(w *workspace, spec *proc.Spec, own []string) error {
 	script := filepath.Join(r.scratch, "launch.sh")
 	process := launch.Process{Own: own, Dir: r.recipe.dir, Setup: r.recipe.setup}
 	spec.Path, spec.Args = w.shell, append([]string{w.shell, script}, spec.Args...)
-	return os.WriteFile(script, []byte(process.Script()), 0o600)
+	return os.WriteFile(script, []byte(process.Script(r.recipe.walltime)), 0o600)
 }
 
 // preferredShell is bash, in which sites write their Setup, if there is one.

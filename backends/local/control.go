@@ -94,7 +94,12 @@ func bySerial(x, y *job) int { return cmp.Compare(x.serial, y.serial) }
 func (j *job) signal(unit int, name string) {
 	for running, r := range j.runs {
 		if (unit < 0 || unit == running) && r.tree != nil {
-			r.tree.Signal(name)
+			switch r.tree.Signal(name); name {
+			case "STOP":
+				r.clock.hold(stopped)
+			case "CONT":
+				r.clock.lift(stopped)
+			}
 		}
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/backends/local/internal/proc"
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/interruption"
 	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/resources"
 )
@@ -130,7 +131,7 @@ func (b *backend) Close() error {
 	}
 	slices.SortFunc(live, func(x, y *job) int { return bySerial(y, x) })
 	for _, j := range live {
-		b.cancelJob(j, "the executor was closed")
+		b.cancelJob(j, interruption.Closed)
 	}
 	b.mu.Unlock()
 	b.runs.Wait()

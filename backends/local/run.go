@@ -1,15 +1,19 @@
 package local
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/backends/local/internal/proc"
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/backoff"
+	"github.com/muster/muster/internal/launch"
 )
 
 // run is one turn of one unit, from when it is granted its resources until its processes are gone.
@@ -25,6 +29,7 @@ type run struct {
 
 	// The backend's mu guards these.
 	tree          *proc.Tree // nil until it has started
+	clock         *clock     // likewise
 	canceled      bool
 	cancelMessage string
 }
@@ -65,7 +70,7 @@ func (b *backend) execute(r *run) ending {
 	}
 
 	b.mu.Lock()
-	r.tree = tree
+	r.tree, r.clock = tree, r.newClock(tree)
 	p := r.job.Progress(r.unit)
 	p.State, p.Cause, p.Message, p.Resumes, p.PID, p.Printed = executor.Running, "", "", r.turn, tree.PID(), [2]int64{}
 	if p.Started.IsZero() {
@@ -77,18 +82,62 @@ func (b *backend) execute(r *run) ending {
 	}
 	b.mu.Unlock()
 
-	if walltime := r.recipe.walltime; walltime > 0 {
-		deadline := started.Add(walltime)
-		defer time.AfterFunc(time.Until(deadline), func() { tree.Stop(proc.ByDeadline, r.recipe.grace) }).Stop()
-		if warn := r.recipe.job.Resume.Warn; warn > 0 {
-			defer time.AfterFunc(time.Until(deadline)-warn, func() { r.warned.Store(true); tree.Signal("USR1") }).Stop()
+	endSetup := r.followSetup(tree)
+	e := ending{Result: tree.Wait()}
+	r.clock.hold(ended)
+	endSetup()
+	// Site.Setup can end its shell with any code, 0 too.
+	for rank := 0; rank < r.recipe.copies() && e.fault == ""; rank++ {
+		if e.ExitCode == 0 || rank == e.Copy {
+			e.fault = r.readFault(rank)
 		}
 	}
-	e := ending{Result: tree.Wait()}
-	if e.ExitCode != 0 {
-		e.fault = r.readFault(e.Copy)
-	}
 	return e
+}
+
+func (r *run) newClock(tree *proc.Tree) *clock {
+	walltime, warn := r.recipe.walltime, r.recipe.job.Resume.Warn
+	var alarms []*alarm
+	if walltime > 0 {
+		alarms = append(alarms, &alarm{after: walltime, ring: func() { tree.Stop(proc.ByDeadline, r.recipe.grace) }})
+	}
+	if walltime > 0 && warn > 0 {
+		alarms = append(alarms, &alarm{after: walltime - warn, ring: func() { r.warned.Store(true); tree.Signal("USR1") }})
+	}
+	return newClock(alarms...)
+}
+
+// setupPace is how often a run looks whether Site.Setup has ended.
+var setupPace = backoff.Pace{Min: 10 * time.Millisecond, Max: time.Second}
+
+// followSetup starts the clock once every copy is past Site.Setup, which it shows by removing its fault file. A Setup
+// that takes too long is stopped. The caller ends the following with the function that is returned.
+func (r *run) followSetup(tree *proc.Tree) (end func()) {
+	if r.recipe.setup == "" || r.recipe.walltime == 0 {
+		r.clock.lift(inSetup)
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	following.Go(func() {
+		began := time.Now()
+		for rank := 0; rank < r.recipe.copies(); {
+			switch _, err := os.Stat(r.faultFile(rank)); {
+			case err != nil:
+				rank++
+			case time.Since(began) > launch.SetupLimit(r.recipe.walltime):
+				tree.Stop(proc.ByItself, r.recipe.grace)
+				return
+			case backoff.Sleep(ctx, setupPace.After(time.Since(began))) != nil:
+				return
+			}
+		}
+		r.clock.lift(inSetup)
+	})
+	return func() {
+		cancel()
+		following.Wait()
+	}
 }
 
 func (r *run) start(w *workspace, now time.Time) (*proc.Tree, error) {

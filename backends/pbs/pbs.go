@@ -74,7 +74,7 @@ func New(opts Options) (executor.Executor, error) {
 	if opts.Dialect == "" {
 		common.Name, common.NativeKeys = "pbs", []string{string(Torque), string(Pro)}
 	}
-	return cluster.New(common, func(s *cluster.Session) cluster.Dialect { return newServer(s, opts) })
+	return cluster.New(common, func(s cluster.Session) cluster.Dialect { return newServer(s, opts) })
 }
 
 func (opts Options) validate() error {

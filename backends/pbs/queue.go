@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
@@ -118,6 +119,28 @@ func (s *server) History(ctx context.Context, batches []string) ([]cluster.Row, 
 	}
 	return rows, nil
 }
+
+// Probe asks by ID, which no cache of the user's listing serves.
+func (s *server) Probe(ctx context.Context, id string) ([]cluster.Row, error) {
+	d, err := s.dialect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	out, err := s.session.Run(ctx, "", "qstat", "-f", id)
+	if err != nil {
+		return nil, err
+	}
+	if !onlyGone(out) {
+		return nil, unavailable("qstat", out)
+	}
+	return rowsOf(d, readText(out.Stdout, jobHeading)), nil
+}
+
+// NodeFault is never needed: PBS gives a job whose prologue has failed an exit status of its own.
+func (*server) NodeFault(context.Context, string, time.Time) (string, error) { return "", nil }
+
+// Walltimes has none to add: PBS refuses a job that exceeds a limit of its queue or its server, and the inventory has both.
+func (*server) Walltimes(context.Context) ([]time.Duration, error) { return nil, nil }
 
 var gonePattern = regexp.MustCompile(`(?i)unknown job id|nonexistent job id|job has finished|invalid for state of job`)
 

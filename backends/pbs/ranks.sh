@@ -10,7 +10,7 @@ rank=$1 end=$2
 shift 2
 start() {
 	[ "$rank" -lt "$end" ] || return 0
-	_m_pbs_rank=$rank "$@" </dev/null >&2 | { rank=$((rank + 1)); start "$@"; }
+	_m_sched_given_rank=$rank "$@" </dev/null >&2 | { rank=$((rank + 1)); start "$@"; }
 }
 start "$@"'
 slots=$(wc -l <"$PBS_NODEFILE") || exit

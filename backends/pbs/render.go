@@ -104,7 +104,7 @@ func (r *renderer) render() (cluster.Rendering, error) {
 	out.Launcher = []string{"/bin/sh", "-c", ranksScript, "ranks", nodes, strconv.Itoa(r.request.Ranks)}
 	out.KeepSpares = r.dialect == Pro
 	wide := map[Dialect]string{Torque: "-1", Pro: "-w"}[r.dialect]
-	out.Hooks = fmt.Sprintf("_m_pbs_nodes=%s _m_pbs_wide=%s\n%s", nodes, wide, hooksScript)
+	out.Hooks = fmt.Sprintf("_m_sched_wide=%s\n%s", wide, hooksScript)
 	return out, nil
 }
 

@@ -153,22 +153,22 @@ func TestTheResourceForAGPUModel(t *testing.T) {
 }
 
 func TestCommand(t *testing.T) {
-	parents := []cluster.Parent{{Batch: "7"}, {Batch: "8[]", Array: true}, {Batch: "9"}}
+	parents := []cluster.Parent{{SubmissionID: "7"}, {SubmissionID: "8[]", Array: true}, {SubmissionID: "9"}}
 	for _, c := range []struct {
 		d     Dialect
-		batch cluster.Batch
+		batch cluster.Submission
 		want  string
 	}{
-		{Torque, cluster.Batch{Elements: 1}, "qsub -N tag -r n -j oe -o /dev/null"},
-		{Pro, cluster.Batch{Elements: 1, Throttle: 1}, "qsub -f -N tag -r n -j oe -o /dev/null"},
-		{Torque, cluster.Batch{Elements: 4, Throttle: 2}, "qsub -N tag -t 0-3%2 -r n -j oe -o /dev/null"},
-		{Pro, cluster.Batch{Elements: 4, Throttle: 4}, "qsub -f -N tag -J 0-3 -r y -j oe -o /dev/null"},
-		{Torque, cluster.Batch{Elements: 1, After: parents}, "qsub -N tag -r n -j oe -o /dev/null -W depend=afterany:7:9,afteranyarray:8[]"},
-		{Pro, cluster.Batch{Elements: 1, After: parents}, "qsub -f -N tag -r n -j oe -o /dev/null -W depend=afterany:7:8[]:9"},
+		{Torque, cluster.Submission{Elements: 1}, "qsub -N tag -r n -j oe -o /dev/null"},
+		{Pro, cluster.Submission{Elements: 1, Throttle: 1}, "qsub -f -N tag -r n -j oe -o /dev/null"},
+		{Torque, cluster.Submission{Elements: 4, Throttle: 2}, "qsub -N tag -t 0-3%2 -r n -j oe -o /dev/null"},
+		{Pro, cluster.Submission{Elements: 4, Throttle: 4}, "qsub -f -N tag -J 0-3 -r y -j oe -o /dev/null"},
+		{Torque, cluster.Submission{Elements: 1, After: parents}, "qsub -N tag -r n -j oe -o /dev/null -W depend=afterany:7:9,afteranyarray:8[]"},
+		{Pro, cluster.Submission{Elements: 1, After: parents}, "qsub -f -N tag -r n -j oe -o /dev/null -W depend=afterany:7:8[]:9"},
 	} {
 		r, err := rendering(t, c.d, executor.Job{})
 		require.NoError(t, err)
-		c.batch.Name, c.batch.Options = "tag", r.Options
+		c.batch.Tag, c.batch.Options = "tag", r.Options
 		assert.Equal(t, c.want+" "+requested(r)+" -m n", strings.Join(new(server).Command(c.batch), " "))
 	}
 }

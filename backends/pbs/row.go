@@ -1,6 +1,7 @@
 package pbs
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -83,12 +84,13 @@ func rowsOf(d Dialect, jobs []entry) []cluster.Row {
 }
 
 func rowOf(d Dialect, e entry) (row cluster.Row, ok bool) {
-	if row.ID, row.Batch, row.Element, ok = splitID(e.name); !ok {
+	if row.ID, row.SubmissionID, row.Element, ok = splitID(e.name); !ok {
 		return row, false
 	}
 	state := e.attrs["job_state"]
 	row.Name, row.Queue, row.Message = e.attrs["Job_Name"], e.attrs["queue"], strings.TrimSpace(e.attrs["comment"])
 	row.Phase, row.ExitCode, row.PeakMemory = phases[d][state], -1, e.size("resources_used.mem")
+	row.Origin = cmp.Or(e.attrs["Submit_arguments"], e.attrs["submit_args"])
 	starts := e.number("run_count")
 	if d == Torque {
 		row.Name = strings.TrimSuffix(row.Name, "-"+strconv.Itoa(row.Element))

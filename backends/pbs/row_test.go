@@ -118,7 +118,7 @@ func TestReadsTheElementsOfRealArrays(t *testing.T) {
 		assert.Equal(t, "ended 0; ended 0; ended 3; ended 0", gists(last))
 		number := map[Dialect]string{Torque: "218", Pro: "167"}[d]
 		for i, r := range last {
-			assert.Equal(t, []any{fmt.Sprintf("%s[%d]", number, i), number + "[]", i, "arr"}, []any{r.ID, r.Batch, r.Element, r.Name})
+			assert.Equal(t, []any{fmt.Sprintf("%s[%d]", number, i), number + "[]", i, "arr"}, []any{r.ID, r.SubmissionID, r.Element, r.Name})
 			assert.WithinDuration(t, time.Date(2026, time.December, 25, 4, 0, 0, 0, time.UTC), r.Ended, time.Hour)
 		}
 	})

@@ -15,16 +15,9 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-// session is what a server needs of a *cluster.Session.
-type session interface {
-	Run(ctx context.Context, stdin string, args ...string) (host.Output, error)
-	Environ(ctx context.Context) ([]string, error)
-	ReadFile(ctx context.Context, path string) (string, error)
-}
-
 // server is the cluster.Dialect of both families.
 type server struct {
-	session    session
+	session    cluster.Session
 	configured Dialect
 
 	detected    memo[Dialect]
@@ -36,7 +29,7 @@ type server struct {
 
 var _ cluster.Dialect = (*server)(nil)
 
-func newServer(s session, opts Options) *server {
+func newServer(s cluster.Session, opts Options) *server {
 	srv := &server{session: s, configured: opts.Dialect}
 	srv.gpuResource.set(opts.GPUResource)
 	return srv

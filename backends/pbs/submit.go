@@ -23,14 +23,14 @@ func renderedFor(options []string) Dialect {
 }
 
 // Command passes no variable: -v and -V mangle them, and show them to other users.
-func (*server) Command(b cluster.Batch) []string {
+func (*server) Command(b cluster.Submission) []string {
 	d := renderedFor(b.Options)
 	args, arrayFlag, rerun := []string{"qsub"}, "-t", "n"
 	if d == Pro {
 		// Without -f, qsub leaves a daemon behind.
 		args, arrayFlag = append(args, "-f"), "-J"
 	}
-	args = append(args, "-N", b.Name)
+	args = append(args, "-N", b.Tag)
 	if b.Elements > 1 {
 		indices := "0-" + strconv.Itoa(b.Elements-1)
 		if b.Throttle > 0 && b.Throttle < b.Elements {
@@ -55,9 +55,9 @@ func dependOption(d Dialect, parents []cluster.Parent) string {
 	var jobs, arrays string
 	for _, p := range parents {
 		if p.Array && d == Torque {
-			arrays += ":" + p.Batch
+			arrays += ":" + p.SubmissionID
 		} else {
-			jobs += ":" + p.Batch
+			jobs += ":" + p.SubmissionID
 		}
 	}
 	var clauses []string
@@ -70,7 +70,7 @@ func dependOption(d Dialect, parents []cluster.Parent) string {
 	return "depend=" + strings.Join(clauses, ",")
 }
 
-func (s *server) Submit(ctx context.Context, b cluster.Batch) (string, error) {
+func (s *server) Submit(ctx context.Context, b cluster.Submission) (string, error) {
 	d, err := s.dialect(ctx)
 	if err != nil {
 		return "", err

@@ -9,15 +9,16 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/resources"
 )
 
-func batchFor(t *testing.T, d Dialect) cluster.Batch {
+func batchFor(t *testing.T, d Dialect) cluster.Submission {
 	t.Helper()
 	r, err := rendering(t, d, executor.Job{})
 	require.NoError(t, err)
-	return cluster.Batch{Name: "tag", Options: r.Options, Elements: 1}
+	return cluster.Submission{Native: record.Native{Tag: "tag"}, Options: r.Options, Elements: 1}
 }
 
 func submitAnswered(t *testing.T, d Dialect, answer host.Output) (string, error) {

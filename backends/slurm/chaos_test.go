@@ -20,10 +20,17 @@ import (
 	"github.com/muster/muster/internal/backoff"
 )
 
-// TestChaos submits and watches keyed jobs while the client is killed and the controller paused or restarted at
-// random. MUSTER_CHAOS=SEED makes it the long run.
+// TestChaos submits and watches keyed jobs while, at random, the client is killed, the controller is paused or
+// restarted, and jobs are suspended, renamed and requeued. MUSTER_CHAOS=SEED makes it the long run.
 func TestChaos(t *testing.T) {
 	t.Parallel()
+	r := ownRig(t, "MessageTimeout=2", quickPurge)
+	r.chaos(nil)
+}
+
+// chaos also breaks the disk from time to time, if it is given a way to.
+func (r *rig) chaos(breakDisk func() (mend func())) {
+	t := r.t
 	seed, count, rounds := uint64(1), 30, 20
 	if text := os.Getenv("MUSTER_CHAOS"); text != "" {
 		var err error
@@ -31,7 +38,6 @@ func TestChaos(t *testing.T) {
 		require.NoError(t, err, "MUSTER_CHAOS")
 		count, rounds = 200, 100
 	}
-	r := ownRig(t, "MessageTimeout=2", quickPurge)
 	jobs, want := make([]executor.Job, count), map[string]outcome{}
 	for i := range jobs {
 		jobs[i] = r.counted(fmt.Sprint("job", i), fmt.Sprintf("sleep %d; exit %d", i%3, i%4))
@@ -44,6 +50,8 @@ func TestChaos(t *testing.T) {
 	var storm sync.WaitGroup
 	var outages int
 	storm.Go(func() { outages = r.troubleController(ctx, rand.New(rand.NewPCG(seed, 1))) })
+	var meddled meddling
+	storm.Go(func() { meddled = r.meddle(ctx, rand.New(rand.NewPCG(seed, 3)), breakDisk) })
 	defer storm.Wait()
 	defer calm()
 
@@ -66,24 +74,32 @@ func TestChaos(t *testing.T) {
 	require.True(t, finished)
 	seen = append(seen, statuses...)
 
-	ended := map[string]bool{}
+	ended, cutShort := map[string]outcome{}, map[string]bool{}
 	for _, s := range seen {
-		if s.State.Done() {
-			ended[s.Key] = true
+		before, wasFinal := ended[s.Key]
+		switch {
+		case wasFinal:
+			assert.Equal(t, before, outcomeOf(s), "a final status has changed: %+v", s)
+		case !s.State.Done():
+		case s.Cause == executor.Preempted || s.Cause == executor.NodeFailure:
+			ended[s.Key], cutShort[s.Key] = outcomeOf(s), true
+			assert.True(t, meddled.requeued[s.NativeIDs[0]], "it was never requeued: %+v", s)
+		default:
+			ended[s.Key] = outcomeOf(s)
 			assert.Equal(t, want[s.Key], outcomeOf(s), "%+v", s)
-		} else {
-			assert.False(t, ended[s.Key], "it came back to life: %+v", s)
 		}
 	}
 	r.settle()
 	assert.Len(t, ended, count)
 	for _, job := range jobs {
-		assert.Len(t, r.lines(job.Key), 1, job.Key)
+		if starts := len(r.lines(job.Key)); starts != 0 || !cutShort[job.Key] {
+			assert.Equal(t, 1, starts, job.Key)
+		}
 	}
 	accepted, err := strconv.Atoi(r.run("sbatch", "--parsable", "--hold", "--wrap=true"))
 	require.NoError(t, err)
-	t.Logf("seed %d: %d jobs, %d clients killed, %d outages, %d statuses checked, %d duplicates reached Slurm",
-		seed, count, kills, outages, len(seen), accepted-1-count)
+	t.Logf("seed %d: %d jobs, %d clients killed, %d outages, %v, %d statuses checked, %d duplicates reached Slurm",
+		seed, count, kills, outages, meddled.counts, len(seen), accepted-1-count)
 	assert.Positive(t, kills)
 	assert.Positive(t, outages)
 }
@@ -101,6 +117,55 @@ func (r *rig) troubleController(ctx context.Context, rng *rand.Rand) (outages in
 		assert.NoError(r.t, r.lab.ResumeController())
 	}
 	return outages
+}
+
+// meddling is what was done to the jobs.
+type meddling struct {
+	counts   map[string]int
+	requeued map[string]bool // by number; the command may have had its effect although it failed
+}
+
+// meddle goes on until ctx ends, and leaves no job suspended and the disk working.
+func (r *rig) meddle(ctx context.Context, rng *rand.Rand, breakDisk func() (mend func())) meddling {
+	m := meddling{counts: map[string]int{}, requeued: map[string]bool{}}
+	upTo := func(limit time.Duration) error { return backoff.Sleep(ctx, time.Duration(rng.Int64N(int64(limit)))) }
+	control := func(args ...string) bool {
+		_, err := r.lab.Run(r.ctx(), "scontrol", args...)
+		return err == nil
+	}
+	for upTo(time.Second) == nil {
+		out, _ := r.lab.Run(ctx, "squeue", "-ho", "%i")
+		numbers := strings.Fields(out)
+		if len(numbers) == 0 {
+			continue
+		}
+		number, did := numbers[rng.IntN(len(numbers))], ""
+		switch choice := rng.IntN(4); {
+		case choice == 0 && control("update", "JobId="+number, "JobName=other"):
+			did = "renamed"
+		case choice == 1:
+			if control("suspend", number) {
+				did = "suspended"
+				_ = upTo(5 * time.Second)
+			}
+			r.eventually("the job is resumed", func() bool {
+				state := r.nativeState(number)
+				return (state != "SUSPENDED" && !strings.Contains(state, " ")) || control("resume", number)
+			})
+		case choice == 2 && control("update", "JobId="+number, "Requeue=1"):
+			if m.requeued[number] = true; control("requeue", number) {
+				did = "requeued"
+			}
+		case choice == 3 && breakDisk != nil:
+			mend := breakDisk()
+			_ = upTo(2 * time.Second)
+			mend()
+			did = "disk full"
+		}
+		m.counts[did]++
+	}
+	delete(m.counts, "")
+	return m
 }
 
 // watchInClient returns what a client saw of the jobs before it finished or, at the end of its life, was killed.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -84,7 +85,7 @@ func (task clientTask) do() error {
 
 func (task clientTask) see(ctx context.Context, ex executor.Executor, job executor.Job) error {
 	id, err := ex.Submit(ctx, job)
-	for errors.Is(err, executor.ErrUnavailable) && ctx.Err() == nil {
+	for (errors.Is(err, executor.ErrUnavailable) || errors.Is(err, syscall.ENOSPC)) && ctx.Err() == nil {
 		id, err = ex.Submit(ctx, job)
 	}
 	if err != nil || !task.Watch {

@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/backends/slurm/slurmtest"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
+	"github.com/muster/muster/internal/testing/nfslab"
 )
 
 func TestConformance(t *testing.T) {
@@ -23,6 +24,7 @@ func TestConformance(t *testing.T) {
 			GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true,
 			Native: true, Signal: true,
 		},
+		Dir:     nfslab.Dir(),
 		Timeout: patience,
 	})
 }

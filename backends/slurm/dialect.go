@@ -7,16 +7,17 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/deepcopy"
-	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/resources"
 )
@@ -24,19 +25,12 @@ import (
 // idsPerCall keeps a list of jobs well below the 128 KiB that Linux allows one argument.
 const idsPerCall = 4000
 
-// session is the part of a cluster.Session that the dialect uses.
-type session interface {
-	Run(ctx context.Context, stdin string, args ...string) (host.Output, error)
-	Environ(ctx context.Context) ([]string, error)
-	ReadFile(ctx context.Context, path string) (string, error)
-}
-
 // dialect is Slurm's cluster.Dialect.
 //
 // Where sbatch says that a job went to a named cluster, as a site's wrapper may arrange, the job's ID is
 // "number;cluster", and every command about it names that cluster.
 type dialect struct {
-	session      session
+	session      cluster.Session
 	given        *resources.Inventory // Site.Inventory
 	discovered   atomic.Pointer[resources.Inventory]
 	version      *lazy.Value[release.Release]
@@ -46,7 +40,7 @@ type dialect struct {
 	clusters []string // those that sbatch has named
 }
 
-func newDialect(s session, given *resources.Inventory) *dialect {
+func newDialect(s cluster.Session, given *resources.Inventory) *dialect {
 	d := &dialect{session: s}
 	if given != nil {
 		d.given = new(deepcopy.Of(*given))
@@ -64,9 +58,13 @@ func (d *dialect) ask(ctx context.Context, args ...string) (string, error) {
 	return out.Stdout, err
 }
 
-func (d *dialect) Submit(ctx context.Context, b cluster.Batch) (string, error) {
+func (d *dialect) Submit(ctx context.Context, b cluster.Submission) (string, error) {
 	d.release(ctx) // Command goes by it, and another process may have rendered the job.
-	out, err := d.session.Run(ctx, b.Script, d.Command(b)...)
+	stdin := b.Script
+	if b.ScriptFile != "" {
+		stdin = ""
+	}
+	out, err := d.session.Run(ctx, stdin, d.Command(b)...)
 	if err != nil {
 		return "", err
 	}
@@ -97,7 +95,7 @@ func (d *dialect) Queue(ctx context.Context) ([]cluster.Row, error) {
 	clusters := append(slices.Clone(d.clusters), "")
 	d.mu.Unlock()
 	// The default cluster may be one of the named ones, and a job must not be seen twice.
-	type identity struct{ number, name string }
+	type identity struct{ number, origin, name string }
 	seen := map[identity]bool{}
 	var all []cluster.Row
 	for _, name := range clusters {
@@ -107,7 +105,7 @@ func (d *dialect) Queue(ctx context.Context) ([]cluster.Row, error) {
 		}
 		for _, row := range rows {
 			number, _ := splitID(row.ID)
-			if job := (identity{number, row.Name}); !seen[job] {
+			if job := (identity{number, row.Origin, row.Name}); !seen[job] {
 				seen[job] = true
 				all = append(all, row)
 			}
@@ -124,11 +122,11 @@ func (d *dialect) queueOf(ctx context.Context, clusterName string) ([]cluster.Ro
 	return readQueue(out, clusterName)
 }
 
-func (d *dialect) History(ctx context.Context, batches []string) ([]cluster.Row, error) {
+func (d *dialect) History(ctx context.Context, ids []string) ([]cluster.Row, error) {
 	var all []cluster.Row
 	// A process that did not submit a job hears of its cluster only now, and the job may well be alive there.
-	for _, batch := range batches {
-		if _, name := splitID(batch); d.remember(batch) {
+	for _, id := range ids {
+		if _, name := splitID(id); d.remember(id) {
 			rows, err := d.queueOf(ctx, name)
 			if err != nil {
 				return nil, err
@@ -139,11 +137,11 @@ func (d *dialect) History(ctx context.Context, batches []string) ([]cluster.Row,
 	if len(all) > 0 {
 		return all, nil
 	}
-	err := eachCluster(batches, func(name string, numbers []string) error {
+	err := eachCluster(ids, func(name string, numbers []string) error {
 		if d.noAccounting.Load() {
 			return nil
 		}
-		out, err := d.session.Run(ctx, "", onCluster(name, historyCommand, "--jobs="+strings.Join(numbers, ","))...)
+		out, err := d.session.Run(ctx, "", onCluster(name, historyCommand(d.release(ctx)), "--jobs="+strings.Join(numbers, ","))...)
 		switch {
 		case errors.Is(err, exec.ErrNotFound), strings.Contains(out.Stderr, "accounting storage is disabled"):
 			d.noAccounting.Store(true)
@@ -155,6 +153,34 @@ func (d *dialect) History(ctx context.Context, batches []string) ([]cluster.Row,
 		return err
 	})
 	return all, err
+}
+
+// Probe uses scontrol, since it is squeue that sites put behind a cache.
+func (d *dialect) Probe(ctx context.Context, id string) ([]cluster.Row, error) {
+	number, name := splitID(id)
+	out, err := d.session.Run(ctx, "", onCluster(name, []string{"scontrol", "--all", "--oneliner"}, "show", "job", number)...)
+	switch {
+	case err != nil || strings.Contains(out.Stderr+out.Stdout, "Invalid job id"):
+		return nil, err
+	case out.ExitCode != 0:
+		return nil, commandError("scontrol", out)
+	}
+	return readProbe(out.Stdout, id), nil
+}
+
+// launchFailures are the reasons with which Slurm drains a node that could not start a job.
+var launchFailures = regexp.MustCompile(`(?im)^([\w.-]+)\|(\d+)\|(.*(?:prolog|batch job complete failure|launch).*)$`)
+
+func (d *dialect) NodeFault(ctx context.Context, nodes string, since time.Time) (string, error) {
+	list, name := splitID(nodes)
+	out, err := d.ask(ctx, onCluster(name, []string{"sinfo", "--all", "--noheader", "--Node", "--nodes=" + list, "--format=%N|%H|%E"})...)
+	for _, m := range launchFailures.FindAllStringSubmatch(out, -1) {
+		// The two clocks may differ. A node that was drained long before would not have been given the job.
+		if readTime(m[2]).After(since.Add(-time.Hour)) {
+			return fmt.Sprintf("node %s could not start it: %s", m[1], strings.TrimSpace(m[3])), nil
+		}
+	}
+	return "", err
 }
 
 func (d *dialect) Cancel(ctx context.Context, ids []string) error {

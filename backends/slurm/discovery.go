@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
 )
 
@@ -76,6 +78,31 @@ func (d *dialect) waivers(ctx context.Context) []waiver {
 	out, _ = d.ask(ctx, slices.Concat(accountsCommand, []string{"associations", "user=" + strings.TrimSpace(user), "format=QOS"})...)
 	own := strings.Fields(strings.ReplaceAll(out, ",", " "))
 	return slices.DeleteFunc(waivers, func(w waiver) bool { return len(own) > 0 && !slices.Contains(own, w.name) })
+}
+
+// Walltimes returns those of every QOS and of the user's associations. Which one holds for a job is the site's secret
+// until the job is queued.
+func (d *dialect) Walltimes(ctx context.Context) (limits []time.Duration, err error) {
+	config, err := d.config(ctx)
+	if err != nil || !config.hasAccounting() {
+		return nil, err
+	}
+	user, err := d.ask(ctx, "id", "-un")
+	if err != nil {
+		return nil, err
+	}
+	for _, what := range [][]string{{"qos"}, {"associations", "user=" + strings.TrimSpace(user)}} {
+		out, err := d.ask(ctx, slices.Concat(accountsCommand, what, []string{"format=MaxWall"})...)
+		if err != nil {
+			return nil, err
+		}
+		for text := range strings.FieldsSeq(out) {
+			if limit, err := timespan.Parse(text); err == nil {
+				limits = append(limits, limit)
+			}
+		}
+	}
+	return limits, nil
 }
 
 var arrayTasksLimit = regexp.MustCompile(`(?i)\bmax_array_tasks=(\d+)`)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/nfslab"
 	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/internal/testing/testtool"
 )
@@ -48,6 +50,10 @@ type diskFault func(t *testing.T, dir string) (mend func())
 
 var diskFaults = map[string]diskFault{
 	"no space left": func(t *testing.T, dir string) func() {
+		// A job that ends removes some of its files, which must not make room.
+		for _, name := range filesIn(t, dir) {
+			require.NoError(t, os.Link(filepath.Join(dir, name), filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))))
+		}
 		filler := filepath.Join(dir, "filler")
 		require.ErrorIs(t, os.WriteFile(filler, make([]byte, 4<<20), 0o600), unix.ENOSPC)
 		return func() { require.NoError(t, os.Remove(filler)) }
@@ -120,4 +126,31 @@ func (r *rig) meetDiskFault(words string, begin func() (mend func())) {
 	assert.Empty(r.t, r.lines("waits"), "it ran without a claim")
 	assert.Empty(r.t, r.lines("late"), "it ran without a record")
 	r.ends(r.submit(late), success)
+}
+
+// In the guest it is the NFS server's disk that fills, so no other test may run there at the same time.
+func TestChaosWithAFullDisk(t *testing.T) {
+	t.Parallel()
+	if nfslab.Dir() == "" && !mayMount(t) {
+		return
+	}
+	r := ownRig(t, "MessageTimeout=2", quickPurge)
+	disk := r.opts.StateDir
+	require.NoError(t, os.MkdirAll(disk, 0o700))
+	if nfslab.Dir() == "" {
+		require.NoError(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=16m,mode=700"))
+		t.Cleanup(func() { assert.NoError(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	}
+	r.chaos(func() func() {
+		filler, err := os.Create(filepath.Join(disk, "filler"))
+		require.NoError(t, err)
+		for at, size := int64(0), int64(1<<30); size >= 512; {
+			if unix.Fallocate(int(filler.Fd()), 0, at, size) == nil {
+				at += size
+			} else {
+				size /= 2
+			}
+		}
+		return func() { assert.NoError(t, errors.Join(filler.Close(), os.Remove(filler.Name()))) }
+	})
 }

@@ -42,7 +42,7 @@ func misleads(entry string) bool {
 }
 
 // exportOptions keep sbatch's own environment from the job, whose script sets the few variables that it needs.
-func exportOptions(site release.Release, b cluster.Batch) []string {
+func exportOptions(site release.Release, b cluster.Submission) []string {
 	options, _ := sbatchopt.Parse(b.Options)
 	switch {
 	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Name == "export-file" }):
@@ -55,7 +55,7 @@ func exportOptions(site release.Release, b cluster.Batch) []string {
 	return []string{"--export-file=" + b.EnvFile}
 }
 
-// unsetVariables returns shell that drops the variables that would mislead the job's own srun.
+// unsetVariables returns the hook that drops the variables that would mislead the job's own srun.
 func unsetVariables(job executor.Job) string {
 	// These were meant for sbatch, and --export passes them on. With the first, srun gives its tasks no environment.
 	names := []string{"SLURM_EXPORT_ENV", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_SACK_SOCKET"}
@@ -68,7 +68,7 @@ func unsetVariables(job executor.Job) string {
 	if job.Env["SLURM_CPUS_PER_GPU"] != "" {
 		names = append(names, "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
 	}
-	return "unset " + strings.Join(names, " ") + "\n"
+	return "_m_sched_unset_variables() { unset " + strings.Join(names, " ") + "; }\n"
 }
 
 // lookUp returns the last value that env gives the variable.

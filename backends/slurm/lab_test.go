@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/testing/nfslab"
 	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 )
@@ -104,7 +105,7 @@ func rigOn(t testing.TB, lab *slurmlab.Lab) *rig {
 	root, err := os.MkdirTemp(lab.Dir, "test")
 	require.NoError(t, err)
 	r := &rig{t: t, lab: lab, opts: lab.Options(), dir: filepath.Join(root, "work")}
-	r.opts.StateDir = filepath.Join(root, "state")
+	r.opts.StateDir = nfslab.Relocate(filepath.Join(root, "state"))
 	require.NoError(t, os.Mkdir(r.dir, 0o700))
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -117,11 +118,12 @@ func rigOn(t testing.TB, lab *slurmlab.Lab) *rig {
 // showEvidence logs the end of the controller's log and the first records, which go with the lab.
 func (r *rig) showEvidence() {
 	paths := []string{filepath.Join(r.lab.Dir, "log", "slurmctld.log")}
-	for _, pattern := range []string{"*.claim", "*.verdict", "*.exit", "*.log", "mail/stop.*"} {
+	for _, pattern := range []string{"*.claim", "*.verdict", "*.exit", "mail/stop.*", "*.journal", "*.err"} {
 		records, _ := filepath.Glob(filepath.Join(r.opts.StateDir, "*", "*", "*", pattern))
 		paths = append(paths, records[:min(len(records), 4)]...)
 	}
-	for _, path := range paths {
+	logs, _ := filepath.Glob(filepath.Join(r.opts.StateDir, "*", ".shared", "*.log*"))
+	for _, path := range append(paths, logs[:min(len(logs), 4)]...) {
 		text, _ := os.ReadFile(path)
 		r.t.Logf("%s:\n%s", strings.TrimPrefix(path, r.lab.Dir), text[max(len(text)-2000, 0):])
 	}

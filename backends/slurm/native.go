@@ -3,6 +3,7 @@ package slurm
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,6 +70,12 @@ type nativeOptions struct {
 
 func (n nativeOptions) has(name string) bool {
 	return slices.ContainsFunc(n.passed, func(o getopt.Option) bool { return o.Name == name })
+}
+
+var termWarning = regexp.MustCompile(`(?i)^--signal=(?:[RB]*:)?(?:15|(?:SIG)?TERM)(?:@|$)`)
+
+func (n nativeOptions) warnsWithTerm() bool {
+	return slices.ContainsFunc(n.words(), termWarning.MatchString)
 }
 
 func (n nativeOptions) sizesMemory() bool {

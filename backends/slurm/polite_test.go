@@ -150,3 +150,21 @@ func BenchmarkEndIsSeen(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSubmit compares the Submit of a held job with a call of sbatch for the same, in turns.
+func BenchmarkSubmit(b *testing.B) {
+	r := ownRig(b)
+	job := native(executor.Job{Command: []string{"true"}}, "--hold")
+	r.submit(job)
+	var ours, baseline time.Duration
+	for b.Loop() {
+		began := time.Now()
+		r.run("sbatch", "--hold", "--output=/dev/null", "--wrap=true")
+		between := time.Now()
+		r.submit(job)
+		ours, baseline = ours+time.Since(between), baseline+between.Sub(began)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ours.Seconds()*1000/float64(b.N), "ms/submit")
+	b.ReportMetric(float64(ours)/float64(baseline), "of-baseline")
+}

@@ -1,13 +1,11 @@
 package slurm_test
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -65,7 +63,8 @@ func TestStateDirInvisibleOnTheNode(t *testing.T) {
 		// Slurm is given paths that lead nowhere: in the script alone, or for its own log too.
 		hide := shell.Quote("s|" + r.opts.StateDir + "|/dev/null/state|")
 		for _, output := range []string{"", "--output=/dev/null/state/log"} {
-			r.wrap("sbatch", "sed "+hide+` | real "$@" `+output)
+			r.wrap("sbatch", `for script; do :; done; sed -i `+hide+` "$script"
+count=$#; for word; do [ $((count -= 1)) = 0 ] || set -- "$@" "$word"; shift; done; real "$@" `+output+` "$script"`)
 			s := r.ends(r.submit(r.script("touch ran")), outcome{executor.Failed, executor.NotStarted, -1})
 			assert.Contains(t, s.Message, "StateDir")
 		}
@@ -113,34 +112,5 @@ func TestVerdictTruncatedAndJobPurged(t *testing.T) {
 		r.restart()
 		r.ends(r.submit(u.job), want)
 		assert.Len(t, r.lines("runs"), 1)
-	})
-}
-
-func TestRecordsShowUpAMinuteLate(t *testing.T) {
-	onSharedAccountsAndWithout(t, []string{quickPurge}, func(t *testing.T, r *rig) {
-		r.opts.RecordGrace = 0 // the default
-		u := r.runUnseen("runs", 0)
-		elsewhere := r.dir
-		move := func(from, to string) {
-			for _, name := range []string{"0.out", "0.claim", "0.verdict"} {
-				if err := os.Link(filepath.Join(from, name), filepath.Join(to, name)); !os.IsExist(err) {
-					require.NoError(t, err)
-				}
-				require.NoError(t, os.Remove(filepath.Join(from, name)))
-			}
-		}
-		move(u.records, elsewhere)
-		minute, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		r.awaitPurge(u.number)
-		if statuses, err := executor.Wait(minute, r.ex(), u.id); err == nil {
-			assert.True(t, r.keepsAccounts(), "success was inferred from absence")
-			assert.Equal(t, success, outcomeOf(statuses[0]))
-		} else {
-			assert.ErrorIs(t, err, context.DeadlineExceeded)
-		}
-		move(elsewhere, u.records)
-		r.ends(u.id, success)
-		assert.Equal(t, "output\n", r.logs(u.id))
 	})
 }

@@ -50,6 +50,7 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 
 		Launcher:             launcher(request, native),
 		LauncherRelaysOutput: true,
+		WarnsWithTerm:        native.warnsWithTerm(),
 		Punctual:             true,
 		Hooks:                hooks + unsetVariables(job),
 	}, nil
@@ -167,7 +168,7 @@ func launcher(r resources.Request, native nativeOptions) []string {
 	return command
 }
 
-func (d *dialect) Command(b cluster.Batch) []string {
+func (d *dialect) Command(b cluster.Submission) []string {
 	// The script enters the job's directory itself: where that is missing, Slurm would run the job in /tmp.
 	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=/",
 		"--output=" + logPattern(b), "--open-mode=append"}
@@ -183,7 +184,7 @@ func (d *dialect) Command(b cluster.Batch) []string {
 	if len(b.After) > 0 {
 		order := "afterany"
 		for _, parent := range b.After {
-			number, _ := splitID(parent.Batch)
+			number, _ := splitID(parent.SubmissionID)
 			order += ":" + number
 		}
 		dependencies = append(dependencies, order)
@@ -198,11 +199,15 @@ func (d *dialect) Command(b cluster.Batch) []string {
 	if len(dependencies) > 0 {
 		command = append(command, "--dependency="+strings.Join(dependencies, ","))
 	}
+	if b.ScriptFile != "" {
+		// Slurm shows this path for as long as it knows the job, whatever is done to the job's name.
+		command = append(command, b.ScriptFile)
+	}
 	return command
 }
 
 // logPattern escapes the log's path. A backslash turns all of Slurm's patterns off, so an array then has no logs.
-func logPattern(b cluster.Batch) string {
+func logPattern(b cluster.Submission) string {
 	switch backslash := strings.Contains(b.Log, `\`); {
 	case b.Log == "" || backslash && b.Elements > 1:
 		return "/dev/null"

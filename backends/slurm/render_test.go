@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
@@ -82,16 +83,16 @@ func TestPackedTasksNeedFilesOfTheirOwn(t *testing.T) {
 }
 
 func TestCommand(t *testing.T) {
-	command := func(b cluster.Batch) string {
+	command := func(b cluster.Submission) string {
 		b.Name, b.EnvFile = "tag", "/s/env"
 		return strings.TrimPrefix(strings.Join(dialectOf(2205).Command(b), " "), "sbatch --parsable --ignore-pbs --job-name=tag --no-requeue --chdir=/ ")
 	}
 	assert.Equal(t, "--output=/s/100%%j/log.%a --open-mode=append --export-file=/s/env --array=0-9%2 --hold --dependency=afterany:3:4,singleton",
-		command(cluster.Batch{Log: "/s/100%j/log", Elements: 10, Throttle: 2, Options: []string{"--dependency=singleton", "--hold"},
-			After: []cluster.Parent{{Batch: "3"}, {Batch: "4;alpha", Array: true}}}))
+		command(cluster.Submission{Native: record.Native{Log: "/s/100%j/log"}, Elements: 10, Throttle: 2, Options: []string{"--dependency=singleton", "--hold"},
+			After: []cluster.Parent{{SubmissionID: "3"}, {SubmissionID: "4;alpha", Array: true}}}))
 	assert.Equal(t, `--output=/s\\%j --open-mode=append --container-image=x`,
-		command(cluster.Batch{Log: `/s\%j`, Elements: 1, Options: []string{"--container-image=x"}}))
-	assert.Contains(t, command(cluster.Batch{Log: `/s\`, Elements: 2}), "--output=/dev/null ")
+		command(cluster.Submission{Native: record.Native{Log: `/s\%j`}, Elements: 1, Options: []string{"--container-image=x"}}))
+	assert.Contains(t, command(cluster.Submission{Native: record.Native{Log: `/s\`}, Elements: 2}), "--output=/dev/null ")
 }
 
 func TestOutputPatterns(t *testing.T) {

@@ -1,25 +1,33 @@
 package slurm
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/resources"
 )
 
-// Slurm escapes nothing, so free text comes last. muster's own names are plain.
-var (
-	queueCommand = []string{"squeue", "--me", "--all", "--array", "--states=all",
-		"--Format=JobArrayID:|,State:|,exit_code:|,RestartCnt:|,EndTime:|,Partition:|,Name:|,Reason:|"}
-	// --duplicates, since a job's number may have been given out again.
-	historyCommand = []string{"sacct", "--noheader", "--parsable2", "--duplicates", "--noconvert",
-		"--format=JobID,State,ExitCode,End,MaxRSS,Partition,JobName"}
-)
+// textEnd follows each of squeue's columns of free text but the last. Slurm escapes nothing, not even a line's end.
+const textEnd = "|=|"
+
+var queueCommand = []string{"squeue", "--me", "--all", "--array", "--states=all",
+	"--Format=JobArrayID:|,State:|,exit_code:|,RestartCnt:|,EndTime:|,Partition:|,SubmitTime:|,NodeList:|,Reason:" + textEnd + ",Command:" + textEnd + ",Name:|"}
+
+// historyCommand asks for duplicates, since a job's number may have been given out again.
+func historyCommand(site release.Release) []string {
+	format := "--format=JobID,State,ExitCode,End,MaxRSS,Partition,Submit,NodeList,JobName"
+	if site.Has(release.SubmitLine) {
+		format += ",SubmitLine"
+	}
+	return []string{"sacct", "--noheader", "--parsable2", "--duplicates", "--noconvert", format}
+}
 
 const queueHeader = "JOBID|STATE|EXIT_CODE|"
 
@@ -35,20 +43,65 @@ func readQueue(out host.Output, clusterName string) ([]cluster.Row, error) {
 		return nil, unavailable("squeue: %s", lastWords(out))
 	}
 	var rows []cluster.Row
-	for line := range strings.Lines(out.Stdout) {
-		f := strings.SplitN(strings.TrimSpace(line), "|", 8)
-		if len(f) < 8 {
-			continue
-		}
+	for _, entry := range entries(out.Stdout, 9) {
+		f := strings.SplitN(entry, "|", 9)
 		row, step, ok := identify(f[0], clusterName)
-		if !ok || step != "" {
+		texts := strings.SplitN(f[8], textEnd, 3)
+		if !ok || step != "" || len(texts) < 3 {
 			continue
 		}
-		row.Restarted, row.Queue, row.Name = f[3] != "0", f[5], f[6]
-		describe(&row, f[1], strings.TrimSuffix(f[7], "|"), f[2], f[4])
+		name, _, _ := strings.Cut(texts[2], "\n")
+		row.Restarted, row.Queue, row.Submitted = f[3] != "0", f[5], readTime(f[6])
+		row.Nodes, row.Origin, row.Name = readNodeList(f[7], clusterName), texts[1], strings.TrimSuffix(strings.TrimSpace(name), "|")
+		describe(&row, f[1], texts[0], f[2], f[4])
 		rows = append(rows, row)
 	}
 	return rows, nil
+}
+
+// entries cuts a listing before each line that starts with a number and has that many columns. Any other line belongs to
+// the free text of the entry before it.
+func entries(listing string, columns int) (list []string) {
+	for line := range strings.Lines(listing) {
+		if line[0] >= '0' && line[0] <= '9' && strings.Count(line, "|") >= columns-1 {
+			list = append(list, line)
+		} else if len(list) > 0 {
+			list[len(list)-1] += line
+		}
+	}
+	return list
+}
+
+func readNodeList(list, clusterName string) string {
+	if list == "" || list == "None assigned" {
+		return ""
+	}
+	return joinID(list, clusterName)
+}
+
+func readTime(text string) time.Time {
+	if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return time.Unix(seconds, 0)
+	}
+	return time.Time{}
+}
+
+var probedField = regexp.MustCompile(`(?:^| )(JobState|SubmitTime)=(\S+)`)
+
+// readProbe returns a row for each line of "scontrol show job". The whole line stands in for the script's path.
+func readProbe(output, id string) (rows []cluster.Row) {
+	for line := range strings.Lines(output) {
+		fields := map[string]string{}
+		for _, m := range probedField.FindAllStringSubmatch(line, -1) {
+			fields[m[1]] = m[2]
+		}
+		if state := fields["JobState"]; state != "" {
+			row := cluster.Row{ID: id, SubmissionID: id, Element: -1, ExitCode: -1, Origin: line, Submitted: readTime(fields["SubmitTime"])}
+			describe(&row, state, "", "", "")
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }
 
 // readHistory returns the last run of each job, with what its steps add.
@@ -56,22 +109,20 @@ func readHistory(output, clusterName string) []cluster.Row {
 	var rows []cluster.Row
 	runs := map[[2]string]int{}
 	current := -1
-	for line := range strings.Lines(output) {
-		f := strings.SplitN(strings.TrimSpace(line), "|", 7)
-		if len(f) < 7 {
-			continue
-		}
+	for _, entry := range entries(output, 9) {
+		f := strings.SplitN(strings.TrimSpace(entry), "|", 9)
 		row, step, ok := identify(f[0], clusterName)
 		switch {
 		case !ok:
 		case step == "":
-			row.Queue, row.Name = f[5], f[6]
+			row.Queue, row.Submitted, row.Nodes = f[5], readTime(f[6]), readNodeList(f[7], clusterName)
+			row.Name, row.Origin, _ = strings.Cut(f[8], "|")
 			describe(&row, f[1], "", f[2], f[3])
 			// A controller that starts without its state has all its jobs marked so, by nobody. So has a range that scancel ended.
 			if f[1] == "CANCELLED" && !strings.Contains(row.ID, "[") {
 				row.Canceled = false
 			}
-			job := [2]string{row.ID, row.Name}
+			job := [2]string{row.ID, cmp.Or(row.Origin, row.Name)}
 			if current, row.Restarted = runs[job]; row.Restarted {
 				rows[current] = row
 			} else {
@@ -104,7 +155,7 @@ func identify(id, clusterName string) (row cluster.Row, step string, ok bool) {
 	if m == nil {
 		return row, "", false
 	}
-	row = cluster.Row{ID: joinID(m[1], clusterName), Batch: joinID(m[2], clusterName), Element: -1, ExitCode: -1}
+	row = cluster.Row{ID: joinID(m[1], clusterName), SubmissionID: joinID(m[2], clusterName), Element: -1, ExitCode: -1}
 	if element, err := strconv.Atoi(m[3]); err == nil {
 		row.Element = element
 	}
@@ -130,10 +181,7 @@ func describe(row *cluster.Row, state, reason, exit, end string) {
 	cause, ended := endings[word]
 	switch {
 	case ended:
-		row.Phase, row.Cause, row.Message = cluster.Ended, cause, state
-		if seconds, err := strconv.ParseInt(end, 10, 64); err == nil {
-			row.Ended = time.Unix(seconds, 0)
-		}
+		row.Phase, row.Cause, row.Message, row.Ended = cluster.Ended, cause, state, readTime(end)
 		describeEnd(row, word, reason, exit)
 	case word == "RUNNING" || word == "COMPLETING" || word == "SIGNALING" || word == "STAGE_OUT" || word == "RESIZING":
 		row.Phase = cluster.Running

@@ -13,11 +13,11 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-const header = "JOBID|STATE|EXIT_CODE|RESTART_COUNT|END_TIME|PARTITION|NAME|REASON|\n"
+const header = "JOBID|STATE|EXIT_CODE|RESTART_COUNT|END_TIME|PARTITION|SUBMIT_TIME|NODELIST|REASON|=|COMMAND|=|NAME|\n"
 
 func queueRow(t *testing.T, state, exit, reason string) cluster.Row {
 	t.Helper()
-	rows, err := readQueue(host.Output{Stdout: header + "7|" + state + "|" + exit + "|0|N/A|cpu|tag|" + reason + "|\n"}, "")
+	rows, err := readQueue(host.Output{Stdout: header + "7|" + state + "|" + exit + "|0|N/A|cpu|N/A||" + reason + "|=||=|tag|\n"}, "")
 	require.NoError(t, err)
 	require.Len(t, rows, 1)
 	return rows[0]
@@ -71,9 +71,9 @@ func TestControllersMarkIsNoHangup(t *testing.T) {
 		assert.Equal(t, want, cluster.Row{ExitCode: row.ExitCode, Signaled: row.Signaled, Cause: row.Cause}, reason)
 	}
 	for accounts, want := range map[string]int{
-		"7|FAILED|0:1|9||cpu|tag\n":                                     -1,
-		"7|FAILED|0:1|9||cpu|tag\n7.batch|CANCELLED|0:1|9|||batch\n":    129,
-		"7|NODE_FAIL|0:1|9||cpu|tag\n7.batch|CANCELLED|0:1|9|||batch\n": -1,
+		"7|FAILED|0:1|9||cpu|Unknown|None assigned|tag\n":                                                           -1,
+		"7|FAILED|0:1|9||cpu|Unknown|None assigned|tag\n7.batch|CANCELLED|0:1|9|||Unknown|None assigned|batch\n":    129,
+		"7|NODE_FAIL|0:1|9||cpu|Unknown|None assigned|tag\n7.batch|CANCELLED|0:1|9|||Unknown|None assigned|batch\n": -1,
 	} {
 		assert.Equal(t, want, readHistory(accounts, "")[0].ExitCode, accounts)
 	}
@@ -118,15 +118,17 @@ func TestWaitingReasons(t *testing.T) {
 
 func TestQueueAmongOtherText(t *testing.T) {
 	rows, err := readQueue(host.Output{Stderr: "squeue: error: Ignoring obsolete FastSchedule=1 option.\n", Stdout: "Balance: 12 | 34\nCLUSTER: alpha\n" + header +
-		"16|PENDING|0|0|N/A|cpu|two\nlines|JobHeldUser|\n" +
-		"18+1|RUNNING|0|0|1798183683|cpu|heterogeneous|None|\n" +
-		"23_1|FAILED|256|0|1798172883|gpu|tag|NonZeroExitCode|\r\n" +
-		"23_[4-99%2]|PENDING|0|2|N/A|gpu|tag|None|\n"}, "alpha")
+		"16|PENDING|0|0|N/A|cpu|1798172800|c[1-2]|JobHeldUser|=|/two\nlines/0.job|=|a|b|=|c\nd|\n" +
+		"18+1|RUNNING|0|0|1798183683|cpu|N/A||None|=||=|heterogeneous|\n" +
+		"23_1|FAILED|256|0|1798172883|gpu|N/A||NonZeroExitCode|=||=|tag|\r\n" +
+		"23_[4-99%2]|PENDING|0|2|N/A|gpu|N/A||None|=||=|tag|\n"}, "alpha")
 	require.NoError(t, err)
 	assert.Equal(t, []cluster.Row{
-		{ID: "23_1;alpha", Batch: "23;alpha", Element: 1, Name: "tag", Queue: "gpu", Phase: cluster.Ended, Message: "FAILED",
+		{ID: "16;alpha", SubmissionID: "16;alpha", Element: -1, Name: "a|b|=|c", Origin: "/two\nlines/0.job", Queue: "cpu",
+			Submitted: time.Unix(1798172800, 0), Nodes: "c[1-2];alpha", Cause: executor.Held, Message: "JobHeldUser", ExitCode: -1},
+		{ID: "23_1;alpha", SubmissionID: "23;alpha", Element: 1, Name: "tag", Queue: "gpu", Phase: cluster.Ended, Message: "FAILED",
 			ExitCode: 1, Ended: time.Unix(1798172883, 0)},
-		{ID: "23_[4-99%2];alpha", Batch: "23;alpha", Element: -1, Name: "tag", Queue: "gpu", Cause: executor.Queued,
+		{ID: "23_[4-99%2];alpha", SubmissionID: "23;alpha", Element: -1, Name: "tag", Queue: "gpu", Cause: executor.Queued,
 			Restarted: true, ExitCode: -1},
 	}, rows)
 }
@@ -150,23 +152,24 @@ func TestOnlyAWholeAnswerIsAQueue(t *testing.T) {
 func TestHistory(t *testing.T) {
 	ended := time.Unix(1798172886, 0)
 	assert.Equal(t, []cluster.Row{
-		{ID: "9", Batch: "9", Element: -1, Name: "old", Queue: "cpu", Phase: cluster.Ended, Message: "COMPLETED", Ended: ended, PeakMemory: 4096},
-		{ID: "9", Batch: "9", Element: -1, Name: "tag", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED by 1234", Ended: ended,
+		{ID: "9", SubmissionID: "9", Element: -1, Name: "old", Origin: "sbatch --job-name=old /a|b\n/0.job", Queue: "cpu", Phase: cluster.Ended, Message: "COMPLETED", Ended: ended, PeakMemory: 4096},
+		{ID: "9", SubmissionID: "9", Element: -1, Name: "tag", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED by 1234", Ended: ended,
 			Canceled: true, ExitCode: 143, Signaled: true, PeakMemory: 2 * resources.MiB},
-		{ID: "10", Batch: "10", Element: -1, Name: "again", Queue: "cpu", Cause: executor.Queued, Restarted: true, ExitCode: -1},
-		{ID: "11", Batch: "11", Element: -1, Name: "lost", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED", Ended: ended, ExitCode: -1},
-		{ID: "12_[0-3]", Batch: "12", Element: -1, Name: "array", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED", Ended: ended,
+		{ID: "10", SubmissionID: "10", Element: -1, Name: "again", Queue: "cpu", Cause: executor.Queued, Restarted: true, ExitCode: -1},
+		{ID: "11", SubmissionID: "11", Element: -1, Name: "lost", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED", Ended: ended, ExitCode: -1},
+		{ID: "12_[0-3]", SubmissionID: "12", Element: -1, Name: "array", Queue: "cpu", Phase: cluster.Ended, Message: "CANCELLED", Ended: ended,
 			Canceled: true, ExitCode: -1},
 	}, readHistory(`A banner
-9|COMPLETED|0:0|1798172886||cpu|old
-9.batch|COMPLETED|0:0|1798172886|4096||batch
-9|CANCELLED by 1234|0:0|1798172886||cpu|tag
-9.batch|CANCELLED|0:15|1798172886|1024K||batch
-9.0|CANCELLED|0:9|1798172886|2048K||step
-10|REQUEUED|0:0|1798172886||cpu|again
-10|PENDING|0:0|Unknown||cpu|again
-11|CANCELLED|0:0|1798172886||cpu|lost
-12_[0-3]|CANCELLED|0:0|1798172886||cpu|array
+9|COMPLETED|0:0|1798172886||cpu|Unknown|None assigned|old|sbatch --job-name=old /a|b
+/0.job
+9.batch|COMPLETED|0:0|1798172886|4096||Unknown|None assigned|batch
+9|CANCELLED by 1234|0:0|1798172886||cpu|Unknown|None assigned|tag
+9.batch|CANCELLED|0:15|1798172886|1024K||Unknown|None assigned|batch
+9.0|CANCELLED|0:9|1798172886|2048K||Unknown|None assigned|step
+10|REQUEUED|0:0|1798172886||cpu|Unknown|None assigned|again
+10|PENDING|0:0|Unknown||cpu|Unknown|None assigned|again
+11|CANCELLED|0:0|1798172886||cpu|Unknown|None assigned|lost
+12_[0-3]|CANCELLED|0:0|1798172886||cpu|Unknown|None assigned|array
 `, ""))
 }
 
@@ -194,13 +197,13 @@ func TestExplain(t *testing.T) {
 }
 
 func FuzzReaders(f *testing.F) {
-	f.Add(header + "23_1|FAILED|256|0|1798172883|gpu|tag|NonZeroExitCode|\n")
-	f.Add("9|COMPLETED|0:0|1||cpu|old\n9.batch|COMPLETED|0:0|1|4K||batch\n")
+	f.Add(header + "23_1|FAILED|256|0|1798172883|gpu|N/A||NonZeroExitCode|=||=|tag|\n")
+	f.Add("9|COMPLETED|0:0|1||cpu|1|c1|old|sbatch x\n9.batch|COMPLETED|0:0|1|4K||1|c1|batch\n")
 	f.Add("PartitionName=p TotalNodes=1\ng1|p|8|32000|0|gpu:a:4(S:0,1),no_consume|x,y|\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		rows, _ := readQueue(host.Output{Stdout: text}, "")
 		for _, row := range append(rows, readHistory(text, "")...) {
-			assert.Regexp(t, `^\d+$`, row.Batch)
+			assert.Regexp(t, `^\d+$`, row.SubmissionID)
 			assert.True(t, row.ExitCode != 0 || row.Phase == cluster.Ended && row.Cause == "" && !row.Canceled, "%+v", row)
 		}
 		survey{config: readConfig(text), partitions: readPartitions(text), nodes: readNodes(text), waivers: readWaivers(text)}.inventory()

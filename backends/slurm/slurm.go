@@ -27,5 +27,5 @@ func New(opts Options) (executor.Executor, error) {
 		Poll:        opts.Poll,
 		RecordGrace: opts.RecordGrace,
 		Timeout:     opts.Timeout,
-	}, func(s *cluster.Session) cluster.Dialect { return newDialect(s, opts.Site.Inventory) })
+	}, func(s cluster.Session) cluster.Dialect { return newDialect(s, opts.Site.Inventory) })
 }

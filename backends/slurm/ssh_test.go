@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/testing/nfslab"
 	"github.com/muster/muster/internal/testing/sshlab"
 	"github.com/muster/muster/internal/testing/testtool"
 )
@@ -30,7 +31,7 @@ func overSSH(t *testing.T, r *rig, opts sshlab.Options, config ...string) *sshla
 	t.Helper()
 	opts.Session += "\necho Welcome; echo 'Disk quota: 97%' >&2\n" + exports(r.lab.Env())
 	login := sshlab.Start(t, opts)
-	r.opts.SSH, r.opts.Env, r.opts.StateDir = sshlab.Destination, login.Env(t, config...), ""
+	r.opts.SSH, r.opts.Env, r.opts.StateDir = sshlab.Destination, login.Env(t, config...), nfslab.Dir()
 	return login
 }
 
@@ -65,6 +66,7 @@ func TestSSHConformance(t *testing.T) {
 			InheritEnv: true, OutputFiles: true, MultiNode: true, Ranks: true, EachRank: true,
 			Tasks: true, After: true, Resume: true, Grace: true, Signal: true,
 		},
+		Dir:     nfslab.Dir(),
 		Timeout: patience,
 	})
 }

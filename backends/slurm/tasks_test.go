@@ -78,7 +78,7 @@ func TestSubmitCutShortBetweenArrays(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := ownRig(t, "MaxArraySize=3")
-			r.wrap("sbatch", `case "$*" in *-0\ --no-requeue*) real "$@"; exit ;; esac
+			r.wrap("sbatch", `case "$*" in */0.job) real "$@"; exit ;; esac
 `+lost+`; echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1`)
 			job := r.tasks(8, "")
 			job.Key = "wells"

@@ -12,12 +12,13 @@ import (
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
 )
 
 // versionSession gives one answer to every command.
 type versionSession struct {
-	session
+	cluster.Session
 	says  string
 	err   error
 	calls int
@@ -73,7 +74,7 @@ func TestExportOptions(t *testing.T) {
 		2011: "--export-file=/env", 2205: "--export-file=/env", 2302: "--export=NIL", 2311: "--export=NIL", 2605: "--export=NIL",
 		3105: "--export=NIL", release.Unknown: "--export=NIL",
 	} {
-		assert.Equal(t, []string{want}, exportOptions(site, cluster.Batch{EnvFile: "/env"}), site)
-		assert.Equal(t, []string{"--export=ALL"}, exportOptions(site, cluster.Batch{Options: []string{"--export-file=mine"}}), site)
+		assert.Equal(t, []string{want}, exportOptions(site, cluster.Submission{Native: record.Native{EnvFile: "/env"}}), site)
+		assert.Equal(t, []string{"--export=ALL"}, exportOptions(site, cluster.Submission{Options: []string{"--export-file=mine"}}), site)
 	}
 }

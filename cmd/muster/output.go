@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"strings"
 	"syscall"
 	"time"
@@ -69,15 +70,6 @@ func nativeValue(words []string, names ...string) (value string) {
 
 // copyTasks prints each task's output in one piece, as it ends.
 func (o output) copyTasks(ctx context.Context, id executor.ID) error {
-	var ids []executor.ID
-	for _, i := range o.job.Only {
-		ids = append(ids, id.Task(i))
-	}
-	if ids == nil {
-		for i := range o.job.Tasks {
-			ids = append(ids, id.Task(i))
-		}
-	}
 	// Logs are opened ahead of their turn, to hide the round trips to a distant cluster.
 	const ahead = 16
 	ctx, giveUp := context.WithCancel(ctx)
@@ -86,7 +78,7 @@ func (o output) copyTasks(ctx context.Context, id executor.ID) error {
 	var watchErr, copyErr error
 	go func() {
 		defer close(turns)
-		for s, err := range o.ex.Watch(ctx, ids...) {
+		for s, err := range o.watchTasks(ctx, id) {
 			if err != nil {
 				watchErr = err
 			}
@@ -109,6 +101,44 @@ func (o output) copyTasks(ctx context.Context, id executor.ID) error {
 		}
 	}
 	return errors.Join(copyErr, watchErr)
+}
+
+// tasksAtOnce bounds the memory for watching. Tasks begin roughly in order, so the later ones can wait their turn.
+const tasksAtOnce = 10_000
+
+// watchTasks follows the job's tasks to their ends, but for those of a job that has ended before they began.
+func (o output) watchTasks(ctx context.Context, id executor.ID) iter.Seq2[executor.Status, error] {
+	count, index := len(o.job.Tasks), func(n int) int { return n }
+	if o.job.Only != nil {
+		count, index = len(o.job.Only), func(n int) int { return o.job.Only[n] }
+	}
+	return func(yield func(executor.Status, error) bool) {
+		var ran int
+		for from := 0; from < count; from += tasksAtOnce {
+			ids := make([]executor.ID, min(tasksAtOnce, count-from))
+			for n := range ids {
+				ids[n] = id.Task(index(from + n))
+			}
+			begun := false
+			for s, err := range o.ex.Watch(ctx, ids...) {
+				if begun = begun || !s.Started.IsZero(); s.State.Done() && s.State != executor.Canceled {
+					ran++
+				}
+				if !yield(s, err) {
+					return
+				}
+			}
+			if ctx.Err() != nil || !begun && o.allSeen(ctx, id, ran) {
+				return
+			}
+		}
+	}
+}
+
+// allSeen reports whether the job has ended with no more than that many tasks that were not canceled.
+func (o output) allSeen(ctx context.Context, id executor.ID, ran int) bool {
+	job, err := o.ex.Status(ctx, id)
+	return err == nil && job[0].State.Done() && job[0].Tasks.Succeeded+job[0].Tasks.Failed <= ran
 }
 
 type openLog struct {

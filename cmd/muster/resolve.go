@@ -11,33 +11,113 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/series"
 )
 
 // shortestPrefix keeps a slip of the hand from naming a job.
 const shortestPrefix = 4
 
 const jobNaming = `A JOB is an ID or its first few letters, a --key, or the scheduler's own number.
+A key stands for its work through all retries, and with --fallback at those sites too.
 JOB.N is the job's task N, from 0.`
 
-// resolve turns what people call jobs into IDs. Whole IDs cost no listing.
-func (s site) resolve(ctx context.Context, names []string) ([]executor.ID, error) {
-	var jobs []executor.Status
-	if slices.ContainsFunc(names, func(name string) bool { return !isWholeID(name) }) {
-		var err error
-		if jobs, err = s.list(ctx, executor.Filter{}); err != nil && len(jobs) == 0 {
-			return nil, err
-		}
+// sites are the chosen one, and then the fallbacks.
+type sites []site
+
+func (all sites) executors() []executor.Executor {
+	on := make([]executor.Executor, len(all))
+	for i, s := range all {
+		on[i] = s
 	}
-	var ids []executor.ID
+	return on
+}
+
+// offerFallbacks adds --fallback to a command that follows jobs, and returns a withSite that opens those too.
+func (a *app) offerFallbacks(cmd *cobra.Command) func(do func(sites) error) error {
+	var urls []string
+	cmd.Flags().Var(onto(&urls, "URL"), "fallback", "where else a key's work may have gone (repeatable)")
+	return func(do func(sites) error) error {
+		return a.withSite(func(first site) error {
+			all := sites{first}
+			for _, where := range urls {
+				s, err := a.open(where)
+				if err != nil {
+					return err
+				}
+				defer s.Close()
+				all = append(all, s)
+			}
+			return do(all)
+		})
+	}
+}
+
+// A target is what a JOB stands for.
+type target struct {
+	name string      // the JOB
+	id   executor.ID // for a key, the latest attempt, or the latest that has the task
+	at   int         // the index of its site
+
+	key      string           // if the JOB was the key of a whole job
+	attempts []series.Attempt // of that key
+}
+
+// resolve turns what people call jobs into targets. Only a prefix or a scheduler's number costs a listing.
+func (all sites) resolve(ctx context.Context, names []string) (targets []target, err error) {
+	var jobs []executor.Status
+	var listed bool
 	var errs []error
 	for _, name := range names {
-		if id, err := resolveAmong(jobs, name); err != nil {
-			errs = append(errs, err)
-		} else {
-			ids = append(ids, id)
+		t, found := all.resolveExact(ctx, name)
+		if !found && !listed {
+			if jobs, err = all[0].list(ctx, executor.Filter{}); err != nil && len(jobs) == 0 {
+				return targets, err
+			}
+			listed = true
+		}
+		if !found {
+			if t.id, err = resolveAmong(jobs, name); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+		}
+		t.name = name
+		targets = append(targets, t)
+	}
+	return targets, errors.Join(errs...)
+}
+
+// resolveExact finds a whole ID, a key, or a task of a key.
+func (all sites) resolveExact(ctx context.Context, name string) (target, bool) {
+	if isWholeID(name) {
+		return target{id: executor.ID(name)}, true
+	}
+	if attempts := series.Walk(ctx, name, all.executors()); len(attempts) > 0 {
+		last := attempts[len(attempts)-1]
+		return target{id: last.Status.ID, at: last.Executor, key: name, attempts: attempts}, true
+	}
+	dot := strings.LastIndexByte(name, '.')
+	_, task := executor.ID(name[max(dot, 0):]).Split()
+	if task < 0 {
+		return target{}, false
+	}
+	for i, a := range slices.Backward(series.Walk(ctx, name[:dot], all.executors())) {
+		id := a.Status.ID.Task(task)
+		if _, err := all[a.Executor].Status(ctx, id); i == 0 || !errors.Is(err, executor.ErrNotFound) {
+			return target{id: id, at: a.Executor}, true
 		}
 	}
-	return ids, errors.Join(errs...)
+	return target{}, false
+}
+
+// idsAt returns the IDs of the targets at one site.
+func idsAt(at int, targets []target) (ids []executor.ID) {
+	for _, t := range targets {
+		if t.at == at {
+			ids = append(ids, t.id)
+		}
+	}
+	return ids
 }
 
 func isWholeID(name string) bool {
@@ -47,9 +127,6 @@ func isWholeID(name string) bool {
 }
 
 func resolveAmong(jobs []executor.Status, name string) (executor.ID, error) {
-	if isWholeID(name) {
-		return executor.ID(name), nil
-	}
 	found, task := matching(jobs, name), -1
 	if len(found) == 0 {
 		var job executor.ID

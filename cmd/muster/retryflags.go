@@ -35,6 +35,7 @@ func addRetryFlags(cmd *cobra.Command) *retryFlags {
 	flags.Var(onto(&r.fallbacks, "URL"), "fallback", "where to run if those before cannot (repeatable)")
 	flags.Var(into(&r.policy.MaxWait, "TIME", resources.ParseWalltime), "max-wait", "move to the next fallback after waiting this long")
 	flags.BoolVar(&r.policy.Again, "again", false, "with --key, run again what failed last time")
+	flags.BoolVar(&r.policy.Continue, "continue", false, "with --key, run again what Ctrl-C or a crash interrupted")
 	completeWith(cmd, "retry-on", retriable...)
 	section(cmd, "Retries")
 	return r
@@ -42,7 +43,7 @@ func addRetryFlags(cmd *cobra.Command) *retryFlags {
 
 // wanted reports whether any of the flags was given.
 func (r *retryFlags) wanted() bool {
-	return r.retries > 0 || r.policy.Again || len(r.fallbacks) > 0 || r.policy.MaxWait > 0 || r.policy.Backoff > 0 || r.impliesRetries()
+	return r.retries > 0 || r.policy.Again || r.policy.Continue || len(r.fallbacks) > 0 || r.policy.MaxWait > 0 || r.policy.Backoff > 0 || r.impliesRetries()
 }
 
 func (r *retryFlags) impliesRetries() bool {
@@ -56,6 +57,8 @@ func (r *retryFlags) policyFor(job executor.Job) (retry.Policy, error) {
 		return p, usagef("--max-wait needs a --fallback to move to")
 	case p.Again && job.Key == "":
 		return p, usagef("--again needs the --key of the earlier run")
+	case p.Continue && job.Key == "":
+		return p, usagef("--continue needs the --key of the earlier run")
 	case p.Backoff > 0 && !counted && !r.impliesRetries():
 		return p, usagef("--backoff needs --retries")
 	}

@@ -163,11 +163,15 @@ func (a *app) applyFlags(ctx context.Context, s site, f *jobFlags, src *source) 
 		list       []string
 		anyOutcome bool
 	}{{f.after, false}, {f.afterAny, true}} {
-		ids, err := s.resolve(ctx, names.list)
+		targets, err := sites{s}.resolve(ctx, names.list)
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
+		for _, t := range targets {
+			id, err := a.parent(ctx, s, t)
+			if err != nil {
+				return err
+			}
 			job.After = append(job.After, executor.Dependency{ID: id, AnyOutcome: names.anyOutcome})
 		}
 	}

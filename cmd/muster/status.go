@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/series"
 )
 
 var states = []string{
@@ -59,6 +60,7 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&q.tasks, "tasks", false, "show the tasks of the job")
 	cmd.Flags().BoolVar(&q.wait, "wait", false, "wait until all have ended, and fail unless all succeeded")
 	a.offerJSON(cmd)
+	withSites := a.offerFallbacks(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		q.names, q.filter, a.waits = args, *filter, q.wait
 		switch {
@@ -67,20 +69,15 @@ func (a *app) statusCommand() *cobra.Command {
 		case !q.tasks && len(args) > 0 && selects(q.filter):
 			return usagef("give JOBs or a filter, not both")
 		}
-		return a.withSite(func(s site) error { return a.status(cmd.Context(), s, q) })
+		return withSites(func(all sites) error { return a.status(cmd.Context(), all, q) })
 	}
 	return cmd
 }
 
-func (a *app) status(ctx context.Context, s site, q statusQuery) error {
-	statuses, err := q.run(ctx, s)
+func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
+	statuses, err := q.run(ctx, all)
 	if err != nil && len(statuses) == 0 {
 		return err
-	}
-	if q.wait {
-		var waitErr error
-		statuses, waitErr = executor.Wait(ctx, s, idsOf(statuses)...)
-		err = errors.Join(err, waitErr)
 	}
 	var printErr error
 	switch {
@@ -98,19 +95,34 @@ func (a *app) status(ctx context.Context, s site, q statusQuery) error {
 }
 
 // run returns the statuses that can be had, and the errors of the rest.
-func (q statusQuery) run(ctx context.Context, s site) ([]executor.Status, error) {
-	ids, unresolved := s.resolve(ctx, q.names)
-	if len(ids) == 0 && unresolved != nil {
+func (q statusQuery) run(ctx context.Context, all sites) (statuses []executor.Status, err error) {
+	if len(q.names) == 0 {
+		if statuses, err = all[0].list(ctx, q.filter); q.wait && len(statuses) > 0 {
+			ended, waitErr := executor.Wait(ctx, all[0], idsOf(statuses)...)
+			return ended, errors.Join(err, waitErr)
+		}
+		return statuses, err
+	}
+	targets, unresolved := all.resolve(ctx, q.names)
+	if len(targets) == 0 {
 		return nil, unresolved
 	}
-	if q.tasks {
-		q.filter.TasksOf = ids[0]
+	if statuses, err = all.statuses(ctx, targets); q.wait && len(statuses) > 0 {
+		known := map[executor.ID]bool{}
+		for _, s := range statuses {
+			known[s.ID] = true
+		}
+		var waitErr, againErr error
+		targets, waitErr = all.wait(ctx, slices.DeleteFunc(targets, func(t target) bool { return !known[t.id] && !t.retried() }))
+		if waitErr == nil {
+			statuses, againErr = all.statuses(ctx, targets)
+		}
+		err = errors.Join(err, waitErr, againErr)
 	}
-	if q.tasks || len(ids) == 0 {
-		return s.list(ctx, q.filter)
+	if q.tasks && err == nil {
+		return all.tasks(ctx, targets[0], q.filter)
 	}
-	statuses, err := s.Status(ctx, ids...)
-	return slices.DeleteFunc(statuses, func(s executor.Status) bool { return s.State == "" }), errors.Join(unresolved, err)
+	return statuses, errors.Join(unresolved, err)
 }
 
 func idsOf(statuses []executor.Status) []executor.ID {
@@ -157,7 +169,9 @@ func (a *app) printDetails(s executor.Status) error {
 	t.detail("Name", s.Name)
 	t.detail("Key", s.Key)
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
-		t.detail("Label", name+"="+s.Labels[name])
+		if name != series.Label {
+			t.detail("Label", name+"="+s.Labels[name])
+		}
 	}
 	t.detail("State", outcome(s))
 	if s.State.Done() && s.ExitCode >= 0 {

@@ -69,7 +69,7 @@ func Conformance(t *testing.T, s Suite) {
 
 	checks := inTier("LifeCycle", jobChecks, keyChecks, observerChecks, taskChecks, afterChecks, resumeChecks)
 	if !s.LifeCycleOnly {
-		checks = append(inTier("Processes", endingChecks, rankChecks, textChecks, environmentChecks), checks...)
+		checks = append(inTier("Processes", endingChecks, supervisionChecks, rankChecks, textChecks, environmentChecks), checks...)
 	}
 	// t.Parallel would allow only as many checks as there are cores, though they do little but wait.
 	var group errgroup.Group

@@ -3,17 +3,19 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/reconcile"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/resources"
 )
 
 // New returns the executor for the dialect that build makes of a session. It contacts nothing.
-func New(opts Options, build func(*Session) Dialect) (executor.Executor, error) {
+func New(opts Options, build func(Session) Dialect) (executor.Executor, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
@@ -22,33 +24,32 @@ func New(opts Options, build func(*Session) Dialect) (executor.Executor, error) 
 	opts.RecordGrace = cmp.Or(opts.RecordGrace, defaultRecordGrace)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 
-	session := &Session{host: host.Local(), added: opts.Env, timeout: cmp.Or(opts.Timeout, defaultTimeout)}
+	h := opts.Host
 	if opts.SSH != "" {
-		session.host = host.SSH(opts.SSH, opts.Env)
+		h = host.SSH(opts.SSH, opts.Env)
+	} else if h == nil {
+		h = host.Local()
 	}
-	session.dialect = build(session)
-	b := &backend{
-		opts: opts, log: opts.Logger, session: session, host: session.host, dialect: session.dialect,
-		site: newSite(opts, session), queue: newQueue(session.dialect),
-	}
-	b.store = newStore(b.host, b.site)
+	s := &session{host: h, added: opts.Env, timeout: cmp.Or(opts.Timeout, defaultTimeout)}
+	s.dialect = build(s)
+	b := &backend{opts: opts, log: opts.Logger, host: h, dialect: s.dialect, site: newSite(opts, h, s.dialect), queue: newQueue(s.dialect)}
+	b.store = record.NewStore(h, b.site.jobsDir.Get)
+	b.resender = resender{send: b.clearQueue, pause: opts.Poll, ids: map[executor.ID]bool{}}
 	return executor.New(b, executor.Options{Site: opts.Site, Logger: opts.Logger})
 }
 
 // backend joins the records in the store with what the scheduler says in the queue.
 type backend struct {
-	opts    Options
-	log     *slog.Logger
-	session *Session
-	host    host.Host
-	dialect Dialect
-	site    *site
-	store   *store
-	queue   *queue
+	opts     Options
+	log      *slog.Logger
+	host     host.Host
+	dialect  Dialect
+	site     *site
+	store    *record.Store
+	queue    *queue
+	resender resender
 
-	// Only Status and Peek use these, and they never overlap.
-	queryOwed      bool      // the last Status had no need of the scheduler
-	nextWithdrawal time.Time // when to try again what a Cancel could not do
+	accounts *reconcile.Accounts // as the last Status found them. Only Status and Peek use it, and they never overlap
 }
 
 func (b *backend) Capabilities() executor.Capabilities {
@@ -64,15 +65,28 @@ func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 	return b.dialect.Inventory(ctx)
 }
 
-func (b *backend) Close() error { return b.host.Close() }
+func (b *backend) Close() error {
+	b.resender.close()
+	b.store.Close()
+	return b.host.Close()
+}
+
+func (b *backend) Logs(ctx context.Context, id executor.ID, opts executor.LogOptions) (io.ReadCloser, int64, error) {
+	stream := record.Stdout
+	if opts.Stderr {
+		stream = record.Stderr
+	}
+	return b.store.Output(ctx, id, stream, opts.Offset)
+}
 
 func (b *backend) List(ctx context.Context, f executor.Filter) (ids []executor.ID, err error) {
 	if f.TasksOf == "" {
-		return b.store.list(ctx)
+		return b.store.List(ctx)
 	}
-	err = b.store.withJob(ctx, f.TasksOf, func(j *job) error {
+	err = b.store.WithJob(ctx, f.TasksOf, func(j *record.Job) error {
+		ids = make([]executor.ID, 0, j.Tasks)
 		for n := range j.Tasks {
-			ids = append(ids, j.ID.Task(j.index(n)))
+			ids = append(ids, j.ID.Task(j.Index(n)))
 		}
 		return nil
 	})

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/reconcile"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/resources"
 )
 
@@ -26,17 +28,21 @@ type Dialect interface {
 	// it returns the scheduler's defaults.
 	Limits(ctx context.Context) (Limits, error)
 
+	// Walltimes discovers the limits on a job's walltime that may apply beside its queue's. It is called before more
+	// time is asked for than the job did, and cached.
+	Walltimes(ctx context.Context) ([]time.Duration, error)
+
 	// Render translates one native job's request, which for a Pack is an allocation's, together with the job's
 	// Queue, Account and Native. It refuses with a *resources.Error, and must work with no scheduler.
 	Render(ctx context.Context, job executor.Job, request resources.Request) (Rendering, error)
 
-	// Command returns the command that submits the batch, whose script comes on standard input. It is pure.
-	Command(b Batch) []string
+	// Command returns the command that makes the submission, from its ScriptFile or with its Script on standard input. It is pure.
+	Command(s Submission) []string
 
 	// Submit runs Command and returns the ID of the job or array. Any error but ErrUnavailable and the context's
-	// says that no job was made: a *resources.Error for a refusal. If a job in b.After has just gone, which a
+	// says that no job was made: a *resources.Error for a refusal. If a job in s.After has just gone, which a
 	// second try cures, that is ErrUnavailable. So is a queue that is full for now.
-	Submit(ctx context.Context, b Batch) (string, error)
+	Submit(ctx context.Context, s Submission) (string, error)
 
 	// Queue returns every job of the user that the scheduler remembers, with one row per array element. It fails
 	// rather than return a part: a job that is missing from it is taken to be gone.
@@ -44,17 +50,25 @@ type Dialect interface {
 
 	// History looks in the accounts for jobs and arrays, by the IDs that Submit returned, that Queue no longer has.
 	// A site without accounts gives no rows and no error.
-	History(ctx context.Context, batches []string) ([]Row, error)
+	History(ctx context.Context, ids []string) ([]Row, error)
 
-	// Cancel ends jobs and elements, by their Row.ID, or whole arrays, by their Row.Batch, from a Queue call just
+	// Probe asks about one job or array, by the ID that Submit returned, in a way that a site's cache of the queue
+	// does not serve. It returns no row for one that the scheduler does not have.
+	Probe(ctx context.Context, id string) ([]Row, error)
+
+	// NodeFault returns why the nodes of a Row are out of service, if that is a failure to prepare or to launch a job
+	// since the given time, and otherwise "". It is called for a job that was canceled on its nodes before it began.
+	NodeFault(ctx context.Context, nodes string, since time.Time) (string, error)
+
+	// Cancel ends jobs and elements, by their Row.ID, or whole arrays, by their Row.SubmissionID, from a Queue call just
 	// made. One that has ended since is no error.
 	Cancel(ctx context.Context, ids []string) error
 
-	// Release lets jobs or arrays go, by their Row.Batch, that still wait with cause Upstream although all that they
+	// Release lets jobs or arrays go, by their Row.SubmissionID, that still wait with cause Upstream although all that they
 	// were submitted to run after has ended. A scheduler that never strands a job does nothing.
-	Release(ctx context.Context, batches []string) error
+	Release(ctx context.Context, ids []string) error
 
-	// Explain reads the end of what the scheduler wrote to a Batch.Log, and returns how that says the job ended: an
+	// Explain reads the end of what the scheduler wrote to a Submission.Log, and returns how that says the job ended: an
 	// Ended row with Canceled or a Cause, and a Message. It is the last resort for a job that has been purged.
 	Explain(log string) (Row, bool)
 }
@@ -64,13 +78,13 @@ type Limits struct {
 	ArraySize int // elements in one array
 	Jobs      int // jobs and elements that the scheduler holds at once
 
-	NoThrottle bool // the scheduler takes no Batch.Throttle
+	NoThrottle bool // the scheduler takes no Submission.Throttle
 }
 
 // Rendering is a request in the scheduler's terms.
 type Rendering struct {
 	Backend   string            // for Plan.Backend
-	Options   []string          // comes back in Batch.Options
+	Options   []string          // comes back in Submission.Options
 	Resources resources.Request // after rounding
 	Notes     []string
 	Shell     []string // for Plan.Shell, as run on the cluster
@@ -96,72 +110,58 @@ type Rendering struct {
 	// allocations of a job that has dependents are then left to start and find nothing to do.
 	KeepSpares bool
 
-	// Hooks is POSIX shell that the job script reads first. Its own names start with _m_. It defines:
+	// WarnsWithTerm says that a native option has the scheduler send SIGTERM as a warning, some time before the limit.
+	WarnsWithTerm bool
+
+	// Hooks is POSIX shell that becomes part of the library which jobs share, so it should seldom differ from one job
+	// to the next. Its names start with _m_sched_. It defines:
 	//
-	//	_m_identify     sets _m_native to the Row.ID of this job or element, and _m_element to its array index
-	//	_m_hosts        prints each of the job's nodes once, one to a line, this one first
-	//	_m_which_rank   under Launcher: sets _m_rank, from 0
-	//	_m_timed_out F  succeeds if F, the Batch.Log of a job that was signalled, blames its time limit
-	//	_m_alive ID     succeeds if the job with that Row.ID is still running, or the scheduler does not answer
-	//	_m_withdraw P   deletes the user's waiting jobs whose names start with P, which is safe in any pattern
+	//	identify         sets _m_sched_id to the Row.ID of this job or element, and _m_sched_element to its array index
+	//	hosts            prints each of the job's nodes once, one to a line, this one first
+	//	which_rank       under Launcher: sets _m_sched_rank, from 0
+	//	confines GROUP   succeeds if that control group holds this job alone
+	//	timed_out LOG    succeeds if the Submission.Log of a job that was signalled blames its time limit
+	//	is_ending LOG C  with WarnsWithTerm: succeeds unless the SIGTERM that has just come is the warning. C is not
+	//	                 empty if SIGCONT came before it
+	//	ask_time ID      sets _m_sched_limit and, if it is known, _m_sched_used, as [DAYS-][HOURS:]MINUTES:SECONDS
+	//	ask_state ID N   sets _m_sched_state of the job with nonce N to running (also if there is no answer),
+	//	                 succeeded or ended
+	//	delete_waiting N deletes the user's waiting jobs whose marks hold the nonce N
 	//
-	// The last two are called seldom, and may fail where nodes cannot reach the scheduler.
+	// The last four ask the scheduler. They are called seldom, and may fail where nodes cannot reach it.
 	Hooks string
 }
 
-// Batch is one call of the submit command: a job, or an array.
-type Batch struct {
-	// Name is the tag by which it is found again: at most 80 lower-case letters, digits and '-', a letter first.
-	Name    string
+// Submission is one call of the submit command: a job, or an array.
+//
+// It is found again by its mark, so the dialect must give the scheduler its Tag or the path of its ScriptFile, in a
+// place that comes back in Row.Origin. An array element appends "." and its index to Log. A scheduler with nothing to
+// say, or that cannot be trusted with the path, may discard its messages instead. No variable of the submitter's may
+// reach the job but those in EnvFile, each ended by a NUL, and the script needs none of them.
+type Submission struct {
+	record.Native
 	Options []string // Rendering.Options
-	Script  string   // holds no directive, CR or text of the job's
 
 	Elements int      // 1 is a plain job; more is an array with indices from 0
 	Throttle int      // the most elements running at once; 0 means all
 	After    []Parent // start when these have ended, however they end
-
-	// Log is a path for the scheduler's own messages, to which an array element appends "." and its index. A
-	// scheduler with nothing to say, or that cannot be trusted with the path, may discard them instead.
-	Log string
-	// EnvFile holds the only variables of the submitter's that may reach the job, each ended by a NUL. The script
-	// needs none of them.
-	EnvFile string
 }
 
 // Parent is a job or array to wait for. It was alive a moment ago.
 type Parent struct {
-	Batch string
-	Array bool
+	SubmissionID string
+	Array        bool
 }
-
-// Phase is how far a native job has come. A state that the dialect does not know is Waiting, never Running or Ended.
-type Phase int
-
-// The phases. A job that is still being cleaned up is Running.
-const (
-	Waiting Phase = iota
-	Running
-	Ended
-)
 
 // Row is what the scheduler says of one job or array element.
-type Row struct {
-	ID      string // as the scheduler's tools show it
-	Batch   string // as Submit returned it
-	Element int    // the array index; -1 for a plain job, or for a row that stands for the elements that have none
-	Name    string // Batch.Name, without anything that the scheduler adds for an element
-	Queue   string
-	Phase   Phase
+type Row = reconcile.Row
 
-	// Cause is why it waits or, once Ended, why the scheduler ended it: TimedOut, OutOfMemory, Preempted,
-	// NodeFailure or NotStarted. It is empty if the script ended by itself.
-	Cause     executor.Cause
-	Canceled  bool   // Ended because someone deleted it
-	Restarted bool   // it has been requeued since it first started
-	Message   string // the scheduler's own words
+// Phase is how far a native job has come.
+type Phase = reconcile.Phase
 
-	ExitCode   int  // of the script, once Ended: 128+n after signal n, and -1 if there is none
-	Signaled   bool // the script itself was killed by a signal
-	Ended      time.Time
-	PeakMemory resources.Bytes
-}
+// The phases.
+const (
+	Waiting = reconcile.Waiting
+	Running = reconcile.Running
+	Ended   = reconcile.Ended
+)

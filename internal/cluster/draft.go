@@ -3,31 +3,29 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster/jobscript"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/timespan"
-	"github.com/muster/muster/resources"
 )
 
-// draft is a job laid out as units and parts, and rendered.
+// draft is a job laid out as units and submissions, and rendered.
 type draft struct {
-	intent
+	record.Intent
 	job       executor.Job
 	rendering Rendering
-	clock     clock
+	clock     jobscript.Clock
+	parents   []jobscript.Parent // those that it has to wait for
 	notes     []string
 }
-
-func newNonce() string { return strings.ToLower(rand.Text()[:10]) }
 
 // draft lays a job out. It needs no scheduler.
 func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draft, error) {
@@ -35,10 +33,10 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	if err := errors.Join(launch.Check(job), container.Check(job, b.opts.Site)); err != nil {
 		return nil, err
 	}
-	d := &draft{job: job, intent: intent{
-		Format: format, ID: checked.ID(), Nonce: newNonce(), Fingerprint: checked.Fingerprint(),
-		Submitted: time.Now().UnixMilli(), Key: job.Key, Name: job.Name, Labels: job.Labels, Queue: job.Queue,
-		Resources: job.Resources, Tasks: len(job.Only), Shell: b.opts.shell(), Grace: cmp.Or(job.Grace, defaultGrace),
+	d := &draft{job: job, Intent: record.Intent{
+		Format: record.Format, ID: checked.ID(), Nonce: record.NewNonce(), Fingerprint: checked.Fingerprint(),
+		Submitted: time.UnixMilli(time.Now().UnixMilli()), Key: job.Key, Name: job.Name, Labels: job.Labels, Queue: job.Queue,
+		Resources: job.Resources, Tasks: len(job.Only), Shell: b.opts.shell(), Grace: cmp.Or(job.Grace, launch.DefaultGrace),
 	}}
 	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	if d.Tasks > 0 && job.Only[d.Tasks-1] != d.Tasks-1 {
@@ -47,14 +45,15 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	var limits Limits
 	if d.Tasks > 0 {
 		var err error
-		if limits, err = b.site.limits.get(ctx); err != nil {
+		if limits, err = b.site.limits.Get(ctx); err != nil {
+			limits = *b.site.defaultLimits.Load()
 			d.notes = append(d.notes, fmt.Sprintf("the site's limits on arrays are taken to be the defaults: %v", err))
 		}
 	}
 
 	var err error
 	if job.Pack == (executor.Pack{}) {
-		err = b.layOutJobs(ctx, d, limits)
+		err = b.layOutJobs(ctx, d, checked, limits)
 	}
 	if err == nil && d.job.Pack != (executor.Pack{}) {
 		err = b.layOutPack(ctx, d, checked, limits)
@@ -63,35 +62,37 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		return nil, err
 	}
 	d.Options, d.StopsItself = d.rendering.Options, job.Grace > 0 || !d.rendering.Punctual
+	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, record.LibraryName(jobscript.Library(d.rendering.Hooks))
 	d.Redirects = job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
-	d.notes = slices.Concat(d.notes, d.rendering.Notes, d.clock.notes, container.Notes(job))
+	d.notes = slices.Concat(d.notes, d.rendering.Notes, container.Notes(job))
 	return d, ctx.Err()
 }
 
 // layOutJobs makes each task or turn a job of the scheduler's, or else chooses a Pack.
-func (b *backend) layOutJobs(ctx context.Context, d *draft, limits Limits) (err error) {
+func (b *backend) layOutJobs(ctx context.Context, d *draft, checked executor.CheckedJob, limits Limits) (err error) {
 	job := d.job
 	if d.rendering, err = b.dialect.Render(ctx, job, job.Resources); err != nil {
 		return err
 	}
-	d.Resources, d.clock = d.rendering.Resources, newClock(job.Resources.Walltime, job.Grace, d.rendering)
+	d.Resources = d.rendering.Resources
+	if err := b.setClock(ctx, d, job.Resources.Walltime, checked.Queue()); err != nil {
+		return err
+	}
 	switch {
 	case job.Resume.Times > 0:
-		d.Kind, d.Parts = jobscript.Resume, split(job.Resume.Times+1, 1, Limits{ArraySize: 1})
-		d.notes = append(d.notes, fmt.Sprintf("all %d turns are queued at once, and those that are not needed are withdrawn", len(d.Parts)))
+		d.Kind, d.Submissions = jobscript.Resume, split(job.Resume.Times+1, 1, Limits{ArraySize: 1})
+		d.notes = append(d.notes, fmt.Sprintf("all %d turns are queued at once, and those that are not needed are withdrawn", len(d.Submissions)))
 	case d.Tasks == 0:
-		d.Kind, d.Parts = jobscript.Plain, split(1, 0, limits)
+		d.Kind, d.Submissions = jobscript.Plain, split(1, 0, limits)
 	case !limits.crowds(d.Tasks):
-		d.Kind, d.Parts = jobscript.Array, split(d.Tasks, d.rendering.Throttle, limits)
-		if len(d.Parts) > 1 {
-			d.notes = append(d.notes, fmt.Sprintf("the %d tasks are submitted in %d parts, to fit the site's limits", d.Tasks, len(d.Parts)))
+		d.Kind, d.Submissions = jobscript.Array, split(d.Tasks, d.rendering.Throttle, limits)
+		if len(d.Submissions) > 1 {
+			d.notes = append(d.notes, fmt.Sprintf("the %d tasks are submitted in %d arrays, to fit the site's limits", d.Tasks, len(d.Submissions)))
 		}
 	case d.copies() > 1 || job.Resources.Nodes > 1:
-		return &resources.Error{
-			Kind: resources.ErrUnsatisfiable, Field: "Tasks",
-			Problem: fmt.Sprintf("%d tasks would fill the scheduler, which holds %d jobs, and these cannot be packed", d.Tasks, limits.Jobs),
-			Hint:    fmt.Sprintf("run up to %d at a time, with Only", limits.Jobs*3/4),
-		}
+		return refusal.Unsatisfiable("Tasks",
+			fmt.Sprintf("%d tasks would fill the scheduler, which holds %d jobs, and these cannot be packed", d.Tasks, limits.Jobs),
+			fmt.Sprintf("run up to %d at a time, with Only", limits.Jobs*3/4))
 	default:
 		d.job.Pack = limits.packFor(d.rendering.Throttle)
 		d.notes = append(d.notes, fmt.Sprintf("%d tasks would fill the scheduler, which holds %d jobs, so they are packed; set Pack to choose how", d.Tasks, limits.Jobs))
@@ -102,10 +103,9 @@ func (b *backend) layOutJobs(ctx context.Context, d *draft, limits Limits) (err 
 func (b *backend) layOutPack(ctx context.Context, d *draft, checked executor.CheckedJob, limits Limits) (err error) {
 	job, pack, task := d.job, d.job.Pack, d.job.Resources.Walltime
 	if d.copies() > 1 {
-		return &resources.Error{
-			Kind: resources.ErrUnsupported, Field: "EachRank", Problem: "a packed task is one process, started without the scheduler's launcher",
-			Hint: "remove Pack, or start the ranks in the command",
-		}
+		return refusal.Unsupported("EachRank",
+			"a packed task is one process, started without the scheduler's launcher",
+			"remove Pack, or start the ranks in the command")
 	}
 	request := checked.Allocation()
 	request.Walltime = allocationWalltime(pack, d.Tasks, task, checked.Queue().MaxWalltime)
@@ -113,17 +113,17 @@ func (b *backend) layOutPack(ctx context.Context, d *draft, checked executor.Che
 		return err
 	}
 	if throttle := d.rendering.Throttle; throttle > 0 && throttle < pack.Allocations*pack.Slots {
-		return &resources.Error{
-			Kind: resources.ErrInvalid, Field: "Pack",
-			Problem: fmt.Sprintf("runs %d tasks at once, and Native allows %d", pack.Allocations*pack.Slots, throttle),
-			Hint:    "remove that limit, or make the Pack smaller",
-		}
+		return refusal.Invalid("Pack",
+			fmt.Sprintf("runs %d tasks at once, and Native allows %d", pack.Allocations*pack.Slots, throttle),
+			"remove that limit, or make the Pack smaller")
 	}
 	// A walltime that muster chose may be used as far as it was rounded up.
 	granted := d.rendering.Resources
-	d.clock = newClock(cmp.Or(pack.Walltime, granted.Walltime), job.Grace, d.rendering)
-	count, notes := allocationCount(pack, d.Tasks, task, d.clock.deadline, limits)
-	d.Kind, d.Slots, d.Resources, d.Parts = jobscript.Pack, pack.Slots, job.Resources, split(count, pack.Allocations, limits)
+	if err := b.setClock(ctx, d, cmp.Or(pack.Walltime, granted.Walltime), checked.Queue()); err != nil {
+		return err
+	}
+	count, notes := allocationCount(pack, d.Tasks, task, min(d.clock.Walltime, d.clock.Usable), limits)
+	d.Kind, d.Slots, d.Resources, d.Submissions = jobscript.Pack, pack.Slots, job.Resources, split(count, pack.Allocations, limits)
 
 	walltime := "the site's default walltime"
 	if granted.Walltime > 0 {

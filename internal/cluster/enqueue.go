@@ -9,11 +9,12 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
-	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/cluster/reconcile"
+	"github.com/muster/muster/internal/cluster/record"
 )
 
 const (
-	// rivalPatience is how long another process that has just stored a job is given to queue each part of it. A second
+	// rivalPatience is how long another process that has just stored a job is given to make each submission. A second
 	// copy would do no harm, but would take room in the queue.
 	rivalPatience = 2 * time.Second
 	rivalLook     = 100 * time.Millisecond
@@ -25,11 +26,11 @@ func (b *backend) complete(ctx context.Context, id executor.ID) error {
 	patience := rivalPatience + rand.N(rivalPatience/2)
 	var left int
 	for progress, waiting := time.Now(), true; waiting; {
-		err := b.store.withJob(ctx, id, func(j *job) error {
-			if now := len(j.unconfirmed()); now != left {
+		err := b.store.WithJob(ctx, id, func(j *record.Job) error {
+			if now := len(j.Unconfirmed()); now != left {
 				left, progress = now, time.Now()
 			}
-			waiting = left > 0 && !j.submitter && time.Since(progress) < patience && time.Since(j.submitted()) < rivalLifetime
+			waiting = left > 0 && !j.Submitter && time.Since(progress) < patience && time.Since(j.Submitted) < rivalLifetime
 			return nil
 		})
 		if err == nil && waiting {
@@ -39,11 +40,20 @@ func (b *backend) complete(ctx context.Context, id executor.ID) error {
 			return unfinished(err)
 		}
 	}
-	v, err := b.queue.fresh(ctx)
+	queue, err := b.queue.snapshot(ctx)
 	if err != nil {
 		return unfinished(err)
 	}
-	return b.enqueue(ctx, id, v)
+	return b.enqueue(ctx, queue, func(l *record.Loaded) (*record.Job, error) {
+		if err := l.Load(ctx, []executor.ID{id}); err != nil {
+			return nil, err
+		}
+		j, _, err := l.Find(id)
+		if err != nil {
+			return nil, err
+		}
+		return j, l.Write(ctx, queue.LateReceipts(j, time.Now()))
+	})
 }
 
 // unfinished makes any failure that leaves a stored job behind one that the caller knows to repeat or cancel.
@@ -54,113 +64,100 @@ func unfinished(err error) error {
 	return fmt.Errorf("%w: %v", executor.ErrUnavailable, err) //nolint:errorlint // it must not match a refusal
 }
 
-// enqueue submits the parts that the scheduler does not have. The view is nil if none can have been submitted before.
-func (b *backend) enqueue(ctx context.Context, id executor.ID, v *view) error {
-	var j *job
-	var parts []int
+// enqueue makes the submissions that the scheduler does not have. The queue is nil if none can have been made before.
+func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load func(*record.Loaded) (*record.Job, error)) error {
+	var j *record.Job
+	var missing []int
 	var parents []Parent
-	batches := map[int]string{} // of the parts that are alive
-	err := b.store.with(ctx, []executor.ID{id}, func(chosen *selection) (err error) {
-		if j, _, err = chosen.find(id); err != nil {
+	ids := map[int]string{} // of the submissions that are alive
+	err := b.store.Hold(ctx, func(l *record.Loaded) (err error) {
+		if j, err = load(l); err != nil {
 			return err
 		}
-		if v != nil {
-			if err := b.store.write(ctx, j.lateReceipts(v)); err != nil {
-				return err
-			}
+		if err := l.LoadParents(ctx, j); err != nil {
+			return err
 		}
-		j.submitter, parts = true, j.unconfirmed()
-		for p := range j.Parts {
-			batches[p] = j.liveBatch(p, v)
+		j.Submitter, missing = true, j.Unconfirmed()
+		for number := range j.Submissions {
+			ids[number] = liveID(j, number, queue)
 		}
-		for _, p := range j.awaited() {
-			parents = append(parents, chosen.parentOf(p).liveBatches(v)...)
+		for _, p := range j.Awaited() {
+			parents = append(parents, liveSubmissions(l.Parent(p), queue)...)
 		}
 		return nil
 	})
-	if err == nil && len(parts) > 0 {
-		err = b.markParents(ctx, j)
+	if err != nil || len(missing) == 0 {
+		return unfinished(err)
+	}
+	account, err := b.host.Account(ctx)
+	if err == nil {
+		err = b.store.MarkParents(ctx, j)
 	}
 	if err != nil {
 		return unfinished(err)
 	}
-	for _, p := range parts {
-		batch := j.batch(j.dir, p)
-		batch.After = parents
-		if before := p - j.Parts[p].Behind; before < p && batches[before] != "" {
-			batch.After = []Parent{{Batch: batches[before], Array: j.Parts[before].Elements > 1}}
+	for _, number := range missing {
+		s := submissionOf(j, number, b.scriptEnv(account))
+		s.After = parents
+		if before := number - j.Submissions[number].Behind; before < number && ids[before] != "" {
+			s.After = []Parent{{SubmissionID: ids[before], Array: j.Submissions[before].Elements > 1}}
 		}
-		if batches[p], err = b.dialect.Submit(ctx, batch); err != nil {
-			if p > 0 || errors.Is(err, executor.ErrUnavailable) || ctx.Err() != nil {
+		if ids[number], err = b.dialect.Submit(ctx, s); err != nil {
+			if number > 0 || errors.Is(err, executor.ErrUnavailable) || ctx.Err() != nil {
 				return unfinished(err)
 			}
 			return b.takeBack(ctx, j, err)
 		}
-		b.log.Debug("submitted", "id", id, "part", p, "native", batches[p])
-		// Without its receipt, the part is still found by its name.
-		receipt := j.receipt(p, batches[p])
-		if _, err := b.host.Create(ctx, []host.File{{Path: j.path(receipt.name), Data: receipt.record.bytes()}}); err != nil {
+		b.log.Debug("submitted", "id", j.ID, "submission", number, "native", ids[number])
+		if err := b.store.Confirm(ctx, j, number, ids[number]); err != nil {
 			return unfinished(err)
 		}
 	}
 	return nil
 }
 
-// liveBatch returns the scheduler's ID for a part that others can wait for, or "".
-func (j *job) liveBatch(p int, v *view) string {
+// submissionOf returns a submission as the dialect takes it, less its dependencies.
+func submissionOf(j *record.Job, number int, env []string) Submission {
+	s := j.Submissions[number]
+	return Submission{Native: j.Native(number, env), Options: j.Options, Elements: s.Elements, Throttle: s.Throttle}
+}
+
+// liveID returns the scheduler's ID for a submission that others can wait for, or "".
+func liveID(j *record.Job, number int, queue *reconcile.Snapshot) string {
 	switch {
-	case !j.live(p):
-	case v != nil:
-		if batch, alive := v.batchOf(j.partName(p)); alive {
-			return batch
+	case !j.Live(number):
+	case queue != nil:
+		if id, alive := queue.SubmissionID(j, number); alive {
+			return id
 		}
-	case j.receipts[p] != nil:
-		return j.receipts[p].native
+	case j.Receipts[number] != nil:
+		return j.Receipts[number].Native
 	}
 	return ""
 }
 
-func (j *job) liveBatches(v *view) (batches []Parent) {
-	if j == nil || j.done() {
+func liveSubmissions(j *record.Job, queue *reconcile.Snapshot) (live []Parent) {
+	if j == nil || j.Done() {
 		return nil
 	}
-	for p, part := range j.Parts {
-		if batch := j.liveBatch(p, v); batch != "" {
-			batches = append(batches, Parent{Batch: batch, Array: part.Elements > 1})
+	for number, s := range j.Submissions {
+		if id := liveID(j, number, queue); id != "" {
+			live = append(live, Parent{SubmissionID: id, Array: s.Elements > 1})
 		}
 	}
-	return batches
-}
-
-// markParents keeps the job's parents from being forgotten while it lives.
-func (b *backend) markParents(ctx context.Context, j *job) error {
-	if len(j.Parents) == 0 {
-		return nil
-	}
-	jobsDir, err := b.site.jobsDir(ctx)
-	if err != nil {
-		return err
-	}
-	markers := make([]host.File, len(j.Parents))
-	for i, p := range j.Parents {
-		markers[i].Path = runDir(jobsDir, p.ID, p.Nonce) + "/" + mail(neededByMail+"."+string(j.ID))
-	}
-	_, err = b.host.Create(ctx, markers)
-	return err
+	return live
 }
 
 // takeBack frees the ID of a job that the scheduler has refused. It takes the claims first, since an earlier try with
 // no answer may have been accepted. If that has begun, the job exists after all.
-func (b *backend) takeBack(ctx context.Context, j *job, refusal error) error {
-	verdict := ending(executor.Failed, executor.NotStarted, refusal.Error())
-	verdict.refused = true
+func (b *backend) takeBack(ctx context.Context, j *record.Job, refusal error) error {
+	verdict := record.Verdict(time.Now(), executor.Failed, executor.NotStarted, refusal.Error())
+	verdict.Refused = true
 	var begun bool
-	err := b.store.holding(ctx, func() error {
-		claims := j.void(verdict)
-		err := b.store.write(ctx, claims[:min(len(claims), j.Parts[0].Elements)])
-		for n := range j.units {
-			begun = begun || j.units[n].begun()
-		}
+	err := b.store.Hold(ctx, func(l *record.Loaded) error {
+		claims := j.BlockingClaims(verdict)
+		err := l.Write(ctx, claims[:min(len(claims), j.Submissions[0].Elements)])
+		begun = j.Begun()
 		return err
 	})
 	if err == nil && !begun {

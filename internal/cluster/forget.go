@@ -4,178 +4,118 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/backoff"
-	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/cluster/record"
 )
 
-// removalPatience is how long another process that has begun to remove a job is given to finish.
-const removalPatience = time.Second
+// removal is one call of Forget.
+type removal struct {
+	errs      idErrors
+	ended     []*record.Job
+	lingering []executor.ID // those of ended that may have spares in the queue
+	// broken jobs have no outcome that can be told, and go once the scheduler has nothing of them.
+	broken []executor.ID
+}
 
 func (b *backend) Forget(ctx context.Context, ids []executor.ID) error {
-	var errs refusals
-	var ended []*job
-	var damaged, others []executor.ID
-	dependents := map[*job][]executor.ID{}
-	err := b.store.with(ctx, ids, func(chosen *selection) error {
-		// A job that has ended can still gain dependents.
-		if _, err := b.store.refresh(ctx, chosen.jobs); err != nil {
-			return err
-		}
-		for _, id := range ids {
-			switch j, _, err := chosen.find(id); {
-			case errors.Is(err, executor.ErrNotFound):
-			case errors.Is(err, errDamaged):
-				damaged = append(damaged, id)
-			case err != nil:
-				errs.add(id, err)
-			case !j.done():
-				errs.add(id, fmt.Errorf("%w: it has not ended: cancel it and wait for it first", executor.ErrWrongState))
-			default:
-				ended, dependents[j], others = append(ended, j), j.dependents, append(others, j.dependents...)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	var untidy []executor.ID
-	err = b.store.with(ctx, others, func(chosen *selection) error {
-		ended = slices.DeleteFunc(ended, func(j *job) bool {
-			err := chosen.needs(j, dependents[j])
-			if err != nil {
-				errs.add(j.ID, err)
-			} else if j.mayLinger() {
-				untidy = append(untidy, j.ID)
-			}
-			return err != nil
-		})
-		return nil
-	})
-	if err != nil {
+	var r removal
+	if err := b.store.With(ctx, ids, func(l *record.Loaded) error { return r.choose(ctx, l, ids) }); err != nil {
 		return err
 	}
 	// What stays in the queue finds its directory gone, and does nothing.
-	if err := b.tidy(ctx, untidy); err != nil {
-		b.log.Warn("spare jobs may stay in the queue", "error", err)
-	}
-	if err := b.store.remove(ctx, ended, &errs); err != nil {
-		return err
-	}
-	if err := b.forgetDamaged(ctx, damaged, &errs); err != nil {
-		return err
-	}
-	return errors.Join(errs...)
-}
-
-// needs refuses to let a job go while one of those depends on it.
-func (s *selection) needs(j *job, dependents []executor.ID) error {
-	for _, id := range dependents {
-		child := s.byID[id]
-		if child != nil && !child.done() && slices.ContainsFunc(child.Parents, func(p parent) bool { return p.Nonce == j.Nonce }) {
-			return fmt.Errorf("%w: job %s depends on it, and is not known to have ended", executor.ErrWrongState, id)
+	if len(r.lingering) > 0 {
+		if err := b.clearQueue(ctx, r.lingering); err != nil {
+			b.log.Warn("spare jobs may stay in the queue", "error", err)
 		}
 	}
+	left, err := b.store.Remove(ctx, r.ended)
+	if err != nil {
+		return err
+	}
+	debrisLeft, err := b.store.RemoveDebris(ctx, b.outOfQueue(ctx, r.broken, &r.errs))
+	if err != nil {
+		return err
+	}
+	return errors.Join(slices.Concat(r.errs, left, debrisLeft)...)
+}
+
+func (r *removal) choose(ctx context.Context, l *record.Loaded, ids []executor.ID) error {
+	var unknown, dependents []executor.ID
+	for _, id := range ids {
+		switch j, _, err := l.Find(id); {
+		case errors.Is(err, executor.ErrNotFound):
+			unknown = append(unknown, id)
+		case errors.Is(err, record.ErrDamaged):
+			r.broken = append(r.broken, id)
+		case err != nil:
+			r.errs.add(id, err)
+		case j.Done():
+			r.ended, dependents = append(r.ended, j), append(dependents, j.Dependents...)
+		case j.Purged || j.WriteErr != nil:
+			r.broken = append(r.broken, id)
+		default:
+			r.errs.add(id, fmt.Errorf("%w: it has not ended: cancel it and wait for it first", executor.ErrWrongState))
+		}
+	}
+	debris, err := l.Debris(ctx, unknown)
+	if r.broken = append(r.broken, debris...); err != nil {
+		return err
+	}
+	if err := l.Load(ctx, dependents); err != nil {
+		return err
+	}
+	r.ended = slices.DeleteFunc(r.ended, func(j *record.Job) bool {
+		child := liveDependent(l, j)
+		if child != "" {
+			r.errs.add(j.ID, fmt.Errorf("%w: job %s depends on it, and is not known to have ended", executor.ErrWrongState, child))
+		} else if mayLinger(j) {
+			r.lingering = append(r.lingering, j.ID)
+		}
+		return child != ""
+	})
 	return nil
 }
 
+// liveDependent returns a job that still needs the records of this one, or "".
+func liveDependent(l *record.Loaded, j *record.Job) executor.ID {
+	for _, id := range j.Dependents {
+		child, _, err := l.Find(id)
+		if err == nil && !child.Done() && !child.Purged && slices.ContainsFunc(child.Parents, func(p record.Parent) bool { return p.Nonce == j.Nonce }) {
+			return id
+		}
+	}
+	return ""
+}
+
 // mayLinger reports whether a job that has ended may still have units waiting in the queue.
-func (j *job) mayLinger() bool {
-	for n := range j.units {
-		if !j.withdrawn && !j.units[n].begun() && j.acceptance(j.partOf(n)) != nil {
+func mayLinger(j *record.Job) bool {
+	for n := range j.Units {
+		if !j.CancelSent && !j.Units[n].Begun() && j.Acceptance(j.SubmissionOf(n)) != nil {
 			return true
 		}
 	}
 	return false
 }
 
-// remove deletes jobs. Of two processes that do so at once, the slower must not delete a new job that has taken the
-// key in between, so each first marks the very run that it means.
-func (s *store) remove(ctx context.Context, jobs []*job, errs *refusals) error {
-	for attempt := 0; len(jobs) > 0; attempt++ {
-		markers := make([]host.File, len(jobs))
-		for i, j := range jobs {
-			markers[i].Path = j.path(removingFile)
-		}
-		results, err := s.host.Create(ctx, markers)
-		if err != nil {
-			return outage(err)
-		}
-		var contested []*job
-		var ids []executor.ID
-		var dirs []string
-		for i, j := range jobs {
-			switch {
-			case errors.Is(results[i], fs.ErrNotExist):
-			case errors.Is(results[i], fs.ErrExist) && attempt == 0:
-				contested = append(contested, j)
-			default: // also if the disk is full, which removing cures
-				ids, dirs = append(ids, j.ID), append(dirs, path.Dir(j.dir))
-			}
-		}
-		if err := s.removeDirs(ctx, ids, dirs, errs); err != nil {
-			return err
-		}
-		if jobs = contested; len(jobs) > 0 {
-			if err := backoff.Sleep(ctx, removalPatience); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *store) removeDirs(ctx context.Context, ids []executor.ID, dirs []string, errs *refusals) error {
-	if len(dirs) == 0 {
-		return nil
-	}
-	results, err := s.host.Remove(ctx, dirs)
-	if err != nil {
-		return outage(err)
-	}
-	return s.holding(ctx, func() error {
-		for i, id := range ids {
-			if results[i] != nil {
-				errs.add(id, stateDirError(results[i]))
-			} else {
-				delete(s.jobs, id)
-			}
-		}
-		return nil
-	})
-}
-
-// forgetDamaged removes jobs whose intent cannot be read, unless the scheduler still has them.
-func (b *backend) forgetDamaged(ctx context.Context, ids []executor.ID, errs *refusals) error {
+// outOfQueue returns those of the jobs of which the scheduler has nothing left.
+func (b *backend) outOfQueue(ctx context.Context, ids []executor.ID, errs *idErrors) []executor.ID {
 	if len(ids) == 0 {
 		return nil
 	}
-	jobsDir, err := b.site.jobsDir(ctx)
-	if err != nil {
-		return err
-	}
-	v, err := b.queue.fresh(ctx)
-	var dirs []string
-	ids = slices.DeleteFunc(ids, func(id executor.ID) bool {
+	queue, err := b.queue.snapshot(ctx)
+	return slices.DeleteFunc(ids, func(id executor.ID) bool {
 		if err != nil {
 			errs.add(id, err)
 			return true
 		}
-		for tag := range v.liveTags {
-			if strings.Contains(tag, string(id)) {
-				errs.add(id, fmt.Errorf("%w: %w, and the scheduler still has jobs whose names start with %s", executor.ErrWrongState, errDamaged, tag))
-				return true
-			}
+		live := queue.LiveSubmissions(id)
+		if len(live) > 0 {
+			errs.add(id, fmt.Errorf("%w: its records in StateDir are damaged, and the scheduler still has it as %s: cancel that first",
+				executor.ErrWrongState, strings.Join(live, ", ")))
 		}
-		dirs = append(dirs, jobsDir+"/"+string(id))
-		return false
+		return len(live) > 0
 	})
-	return b.store.removeDirs(ctx, ids, dirs, errs)
 }

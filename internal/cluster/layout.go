@@ -6,18 +6,14 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/timespan"
+	"github.com/muster/muster/internal/cluster/record"
 )
 
-const (
-	// defaultGrace is the script's, where it stops a command that asks for no Grace.
-	defaultGrace = 10 * time.Second
-	// mostAllocations bounds the allocations that wait for a pack's worst case.
-	mostAllocations = 1000
-)
+// mostAllocations bounds the allocations that wait for a pack's worst case.
+const mostAllocations = 1000
 
 // split cuts units into arrays that the site takes, of which at most throttle units run at once; 0 means all.
-func split(units, throttle int, limits Limits) []part {
+func split(units, throttle int, limits Limits) []record.Submission {
 	size := units
 	if limits.ArraySize > 0 {
 		size = min(size, limits.ArraySize)
@@ -29,20 +25,20 @@ func split(units, throttle int, limits Limits) []part {
 	if limits.NoThrottle && throttle > 0 {
 		size = min(size, throttle)
 	}
-	var parts []part
+	var submissions []record.Submission
 	for first := 0; first < units; first += size {
-		p := part{First: first, Elements: min(size, units-first)}
+		p := record.Submission{First: first, Elements: min(size, units-first)}
 		if throttle > 0 && throttle < units {
 			if throttle < p.Elements {
 				p.Throttle = throttle
 			}
-			if abreast := max(throttle/size, 1); len(parts) >= abreast {
+			if abreast := max(throttle/size, 1); len(submissions) >= abreast {
 				p.Behind = abreast
 			}
 		}
-		parts = append(parts, p)
+		submissions = append(submissions, p)
 	}
-	return parts
+	return submissions
 }
 
 // crowds reports whether that many tasks, each a job of its own, would leave the scheduler too little room.
@@ -98,37 +94,4 @@ func allocationCount(p executor.Pack, tasks int, task, usable time.Duration, lim
 // chunkSize is how many tasks a slot claims at once. Each chunk costs a file, and tasks wait behind those before them.
 func chunkSize(tasks, slots int) int {
 	return min(256, max(tasks/(12*slots), min(8, tasks/(2*slots)), 1))
-}
-
-// clock says when a unit is stopped, and by whom.
-type clock struct {
-	deadline time.Duration // from the unit's start; 0 if none is known
-	own      bool          // the script keeps it
-	notes    []string
-}
-
-// warning returns how long before the deadline a job is warned. If the deadline was brought forward, a Warn that is
-// most of the walltime would come before the command could be ready for it, so it is shortened.
-func (c clock) warning(job executor.Job) time.Duration {
-	early := job.Resources.Walltime - c.deadline
-	return min(job.Resume.Warn, max(job.Resume.Warn-early, c.deadline/2))
-}
-
-// newClock leaves the deadline to the scheduler only if that keeps it exactly. Otherwise the script stops the command
-// at the time that was asked, or early enough for its grace to end before the scheduler's limit.
-func newClock(asked, grace time.Duration, r Rendering) clock {
-	granted := r.Resources.Walltime
-	if asked == 0 || (r.Punctual && granted == asked && grace == 0) {
-		return clock{deadline: asked}
-	}
-	lead := grace
-	if grace == 0 && !r.Punctual {
-		lead = min(defaultGrace, granted/20)
-	}
-	c := clock{deadline: min(asked, max(granted-lead, asked/2)), own: true}
-	if c.deadline < asked && grace > 0 {
-		c.notes = append(c.notes, fmt.Sprintf("SIGTERM comes after %s, which leaves %s of Grace within the walltime",
-			timespan.Format(c.deadline), timespan.Format(min(grace, granted-c.deadline))))
-	}
-	return c
 }

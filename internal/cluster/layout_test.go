@@ -9,15 +9,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/cluster/record"
 )
 
 func TestSplit(t *testing.T) {
 	slurm := Limits{ArraySize: 1001, Jobs: 10000}
-	assert.Equal(t, []part{{Elements: 1001}, {First: 1001, Elements: 535}}, split(1536, 0, slurm))
-	assert.Equal(t, []part{{Elements: 1001, Throttle: 8}, {First: 1001, Elements: 1, Behind: 1}}, split(1002, 8, slurm))
-	assert.Equal(t, []part{{Elements: 5}}, split(5, 5, Limits{}))
-	assert.Equal(t, []part{{Elements: 1}, {First: 1, Elements: 1}, {First: 2, Elements: 1, Behind: 2}}, split(3, 2, Limits{ArraySize: 1}))
+	assert.Equal(t, []record.Submission{{Elements: 1001}, {First: 1001, Elements: 535}}, split(1536, 0, slurm))
+	assert.Equal(t, []record.Submission{{Elements: 1001, Throttle: 8}, {First: 1001, Elements: 1, Behind: 1}}, split(1002, 8, slurm))
+	assert.Equal(t, []record.Submission{{Elements: 5}}, split(5, 5, Limits{}))
+	assert.Equal(t, []record.Submission{{Elements: 1}, {First: 1, Elements: 1}, {First: 2, Elements: 1, Behind: 2}}, split(3, 2, Limits{ArraySize: 1}))
 }
 
 func TestSplitKeepsEveryLimit(t *testing.T) {
@@ -25,16 +25,16 @@ func TestSplitKeepsEveryLimit(t *testing.T) {
 	for range 2000 {
 		units, throttle := 1+random.IntN(200), random.IntN(30)
 		limits := Limits{ArraySize: random.IntN(40), Jobs: random.IntN(300), NoThrottle: random.IntN(2) == 0}
-		in := intent{Parts: split(units, throttle, limits)}
-		require.Equal(t, units, in.unitCount())
+		in := record.Intent{Submissions: split(units, throttle, limits)}
+		require.Equal(t, units, in.UnitCount())
 
-		// At worst, each chain of parts has its widest one running.
-		chainOf, widest := make([]int, len(in.Parts)), map[int]int{}
-		for i, p := range in.Parts {
+		// At worst, each chain of submissions has its widest one running.
+		chainOf, widest := make([]int, len(in.Submissions)), map[int]int{}
+		for i, p := range in.Submissions {
 			require.True(t, limits.ArraySize == 0 || p.Elements <= limits.ArraySize)
 			require.True(t, limits.Jobs == 0 || p.Elements <= limits.Jobs)
 			require.False(t, limits.NoThrottle && p.Throttle > 0)
-			require.Equal(t, []int{i, i}, []int{in.partOf(p.First), in.partOf(p.First + p.Elements - 1)})
+			require.Equal(t, []int{i, i}, []int{in.SubmissionOf(p.First), in.SubmissionOf(p.First + p.Elements - 1)})
 			if chainOf[i] = i; p.Behind > 0 {
 				chainOf[i] = chainOf[i-p.Behind]
 			}
@@ -48,7 +48,7 @@ func TestSplitKeepsEveryLimit(t *testing.T) {
 		for _, running := range widest {
 			atOnce += running
 		}
-		require.True(t, throttle == 0 || atOnce <= throttle, "%d units, %d at once, %+v: %+v", units, throttle, limits, in.Parts)
+		require.True(t, throttle == 0 || atOnce <= throttle, "%d units, %d at once, %+v: %+v", units, throttle, limits, in.Submissions)
 	}
 }
 
@@ -79,19 +79,18 @@ func TestClock(t *testing.T) {
 		asked, granted, grace time.Duration
 		punctual              bool
 		deadline              time.Duration
-		own, noted            bool
+		own                   bool
 	}{
 		"no walltime":           {punctual: true},
 		"left to the scheduler": {asked: time.Hour, granted: time.Hour, punctual: true, deadline: time.Hour},
 		"rounded up":            {asked: 3 * time.Second, granted: time.Minute, punctual: true, deadline: 3 * time.Second, own: true},
 		"grace in the rounding": {asked: 3 * time.Second, granted: time.Minute, grace: time.Second, punctual: true, deadline: 3 * time.Second, own: true},
-		"grace":                 {asked: time.Hour, granted: time.Hour, grace: time.Minute, punctual: true, deadline: 59 * time.Minute, own: true, noted: true},
-		"too much grace":        {asked: time.Hour, granted: time.Hour, grace: 2 * time.Hour, deadline: 30 * time.Minute, own: true, noted: true},
-		"killed with no notice": {asked: time.Hour, granted: time.Hour, deadline: time.Hour - defaultGrace, own: true},
+		"grace":                 {asked: time.Hour, granted: time.Hour, grace: time.Minute, punctual: true, deadline: 59 * time.Minute, own: true},
+		"too much grace":        {asked: time.Hour, granted: time.Hour, grace: 2 * time.Hour, deadline: 30 * time.Minute, own: true},
+		"killed with no notice": {asked: time.Hour, granted: time.Hour, deadline: time.Hour - recordingTime, own: true},
 	} {
-		got := newClock(c.asked, c.grace, Rendering{Resources: resources.Request{Walltime: c.granted}, Punctual: c.punctual})
-		assert.Equal(t, c.deadline, got.deadline, name)
-		assert.Equal(t, c.own, got.own, name)
-		assert.Equal(t, c.noted, len(got.notes) > 0, name)
+		got := newClock(c.asked, c.granted, c.grace, c.punctual)
+		assert.Equal(t, c.deadline, min(got.Walltime, got.Usable), name)
+		assert.Equal(t, c.own, got.Own, name)
 	}
 }

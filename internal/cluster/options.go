@@ -3,18 +3,19 @@
 //
 // Such a scheduler forgets jobs within minutes and reuses their numbers, and a submit that timed out may have worked.
 // So the truth about a run is in records that the job's own script writes in StateDir, and the scheduler is asked
-// only about what has no verdict yet. docs/architecture.md describes the records.
+// only about what has no verdict yet. Package record knows those files, package jobscript writes the script, and
+// package reconcile decides. This one lays jobs out, and makes the calls. docs/protocol.md describes the whole.
 package cluster
 
 import (
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/refusal"
 )
 
 // Options are what the public options of Slurm and PBS have in common.
@@ -27,6 +28,7 @@ type Options struct {
 	SSH      string   // "" is this host
 	Env      []string // added for the scheduler's commands; MUSTER_SHELL in it names the job script's shell
 	Logger   *slog.Logger
+	Host     host.Host // stands in for this host, in a simulation
 
 	Poll        time.Duration // the least time between two queries; 0 means 2 s
 	RecordGrace time.Duration // how long a record may take to show; 0 means 90 s
@@ -50,10 +52,8 @@ func (o Options) shell() string {
 }
 
 func (o Options) validate() error {
-	var errs []error
-	refuse := func(field, problem, hint string) {
-		errs = append(errs, &resources.Error{Kind: resources.ErrInvalid, Field: "Options." + field, Problem: problem, Hint: hint})
-	}
+	var refused refusal.List
+	refuse := func(field, problem, hint string) { refused.Invalid("Options."+field, problem, hint) }
 	if strings.ContainsAny(o.StateDir, "\x00\r") {
 		refuse("StateDir", "holds a NUL or a carriage return, which no job script can", "use another directory")
 	}
@@ -71,5 +71,5 @@ func (o Options) validate() error {
 			refuse(d.field, d.value.String()+" is too short", "give a unit, as in 5*time.Second, or leave it 0")
 		}
 	}
-	return errors.Join(errs...)
+	return refused.Err()
 }

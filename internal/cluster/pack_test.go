@@ -1,121 +1,114 @@
-package cluster
+package cluster_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/cluster/jobscript"
-	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/resources"
 )
 
-// packOf returns a pack of one slot and two allocations, the first of which has begun.
-func packOf(tasks int) *job {
-	j := newJob(intent{Kind: jobscript.Pack, Tasks: tasks, Slots: 1, Parts: split(2, 1, Limits{})}, "/jobs")
-	j.units[0].claim = stamp()
-	return j
-}
+func numbered(_ string, n int) work { return work{Takes: time.Minute, Output: fmt.Sprintln("task", n)} }
 
-// show lets the pack read its one journal, and returns how many bytes it asked for.
-func show(j *job, journal string) (read int) {
-	var r reading
-	j.pack.noticeJournals(map[int]bool{0: true}, &r)
-	for i, span := range r.spans {
-		read += len(journal[span.Offset:])
-		r.uses[i](host.Content{Data: []byte(journal[span.Offset:])})
-	}
-	j.count()
-	return read
-}
-
-const sampleJournal = `H 0 5
-B 0 1000 0
-E 0 1001 0 exited 1
-B 1 1002 1
-E 1 1003 -1 not-started 0 x: command not found
-B 2 1004 1
-E 2 1005 3 exited 1
-      4 0.0.0.out
-      0 0.0.0.err
-     10 0.0.1.out
-      2 0.0.1.err
-     16 total
-B 3 1006 0
-`
-
-func TestJournalReadsTheSameInAnyPieces(t *testing.T) {
-	j := packOf(5)
-	for n := range len(sampleJournal) + 1 {
-		show(j, sampleJournal[:n]+"\x00\x00\n"[:n%4])
-	}
-	assert.Equal(t, executor.Counts{Pending: 1, Running: 1, Succeeded: 1, Failed: 2}, j.tally.Counts())
-	s := j.pack.status(1, &view{})
-	assert.Equal(t, executor.NotStarted, s.Cause)
-	assert.Equal(t, "x: command not found", s.Message)
-
-	archive := j.path("0.0.archive")
-	assert.Equal(t, output{path: archive, at: 4, length: 10}, j.pack.output(2, "out"))
-	assert.Equal(t, output{path: archive, at: 14, length: 2}, j.pack.output(2, "err"))
-	assert.Equal(t, output{path: archive}, j.pack.output(1, "out"))
-	assert.Equal(t, output{path: j.path("0.0.0.out"), length: -1, inRing: true}, j.pack.output(3, "out"))
-}
-
-func TestPollReadsOnlyWhatIsNew(t *testing.T) {
-	j := packOf(5)
-	show(j, sampleJournal)
-	assert.Zero(t, show(j, sampleJournal))
-	const news = "E 3 1007 0 exited 0\n"
-	assert.Equal(t, len(news), show(j, sampleJournal+news))
-}
-
-func TestNothingCountsBeyondTheCut(t *testing.T) {
-	j := packOf(5)
-	j.units[0].verdict = ending(executor.Failed, executor.NodeFailure, "")
-	j.units[0].verdict.cuts = map[int]int64{0: int64(len(sampleJournal))}
-	show(j, sampleJournal+"E 3 1007 0 exited 0\n")
-	assert.Equal(t, executor.NodeFailure, j.pack.status(3, &view{}).Cause)
-
-	duties := j.pack.duties()
-	require.Len(t, duties, 1)
-	assert.Equal(t, "claims/free.4.5", duties[0].name)
-	assert.False(t, j.done(), "the second allocation may yet take the last task")
-
-	j.units[1].claim = ending(executor.Canceled, "", "")
-	j.count()
-	assert.True(t, j.done())
-	assert.Equal(t, executor.NodeFailure, j.pack.status(4, &view{}).Cause)
-}
-
-func FuzzJournalKeepsTheCountsWhole(f *testing.F) {
-	f.Add(sampleJournal)
-	f.Add("H 0 9\nB 4 1 0\nX 4\nB 4 2 0\nE 4 3 143 interrupted 1\n-5 0.0.0.out\n")
-	f.Fuzz(func(t *testing.T, journal string) {
-		j := packOf(5)
-		j.units[0].verdict, j.units[1].claim = ending(executor.Failed, executor.TimedOut, ""), ending(executor.Canceled, "", "")
-		show(j, journal)
-		c := j.tally.Counts()
-		assert.Equal(t, 5, c.Succeeded+c.Failed+c.Canceled, "%+v", c)
+func TestPackedOutputStaysApart(t *testing.T) {
+	simulate(t, site{Work: numbered}, func(t *testing.T, r *rig) {
+		id := r.submit(withTasks(keyed("k"), 20, executor.Pack{Allocations: 2, Slots: 2}))
+		r.until(id.Task(0), running)
+		r.logged(id.Task(0), "task 0\n")
+		r.logged(id.Task(19), "")
+		assert.Len(t, r.ends(id, success).NativeIDs, 2)
+		for n := range 20 {
+			r.logged(id.Task(n), fmt.Sprintln("task", n))
+		}
+		tail, err := r.logs(id.Task(1), -2)
+		require.NoError(t, err)
+		assert.Equal(t, "1\n", tail)
 	})
 }
 
-// BenchmarkIdlePoll shows that a poll with no news costs the same however many tasks have ended.
-func BenchmarkIdlePoll(b *testing.B) {
-	for _, tasks := range []int{1536, 100_000} {
-		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
-			var journal strings.Builder
-			for n := range tasks - 1 {
-				fmt.Fprintf(&journal, "B %d 1 0\nE %d 2 0 exited 0\n", n, n)
-			}
-			j := packOf(tasks)
-			show(j, journal.String())
-			for b.Loop() {
-				show(j, journal.String())
-				j.status(&view{})
-			}
+func TestPackSurvivesAnAllocation(t *testing.T) {
+	for name, c := range map[string]struct {
+		how  ending
+		want outcome
+	}{
+		"preempted": {ending{Cause: executor.Preempted}, outcome{executor.Failed, executor.Preempted, 143}},
+		"canceled":  {ending{Canceled: true}, exited(143)},
+		"killed":    {ending{Cause: executor.NodeFailure, Abrupt: true}, outcome{executor.Failed, executor.NodeFailure, -1}},
+		"cut off":   {ending{Cause: executor.NodeFailure, CutOff: true}, outcome{executor.Failed, executor.NodeFailure, -1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, site{Remembers: time.Hour}, func(t *testing.T, r *rig) {
+				id := r.submit(withTasks(keyed("k"), 12, executor.Pack{Allocations: 1, Slots: 1}))
+				r.End(c.how, r.until(id.Task(1), running).NativeIDs...)
+				assert.Equal(t, executor.Counts{Succeeded: 11, Failed: 1}, r.ends(id, c.want).Tasks)
+				r.ends(id.Task(1), c.want)
+				for n := range 12 {
+					r.ranOnce("k", n)
+				}
+			})
 		})
 	}
+}
+
+func TestTasksThatNoAllocationReaches(t *testing.T) {
+	simulate(t, site{Remembers: time.Hour}, func(t *testing.T, r *rig) {
+		id := r.submit(withTasks(keyed("k"), 1000, executor.Pack{Allocations: 1, Slots: 1}))
+		r.until(id.Task(0), running)
+		r.End(ending{Cause: executor.TimedOut}, "1")
+		assert.Equal(t, executor.Counts{Failed: 1000}, r.ends(id, outcome{executor.Failed, executor.TimedOut, 143}).Tasks)
+		assert.Zero(t, r.ends(id.Task(999), outcome{executor.Failed, executor.TimedOut, -1}).Started)
+	})
+}
+
+func TestCancelOfTasks(t *testing.T) {
+	for name, pack := range map[string]executor.Pack{"array": {}, "pack": {Allocations: 1, Slots: 1}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, site{Held: true}, func(t *testing.T, r *rig) {
+				job := withTasks(keyed("k"), 9, pack)
+				job.Only = []int{1, 2, 5, 8}
+				id := r.submit(job)
+				require.NoError(t, r.ex.Cancel(r.ctx(), id.Task(5)))
+				r.ends(id.Task(5), canceled(-1))
+				r.Change(func(s *site) { s.Held = false })
+				r.until(id.Task(1), running)
+				require.NoError(t, r.ex.Cancel(executor.WithCancelReason(r.ctx(), "enough"), id.Task(1)))
+				assert.Equal(t, "enough", r.ends(id.Task(1), canceled(143)).Message)
+				assert.Equal(t, executor.Counts{Succeeded: 2, Canceled: 2}, r.ends(id, canceled(-1)).Tasks)
+				assert.Zero(t, r.Runs("k", 2), "the third of those to run")
+				require.ErrorIs(t, r.ex.Cancel(r.ctx(), id.Task(0)), executor.ErrNotFound)
+
+				var listed []executor.ID
+				for s, err := range r.ex.List(r.ctx(), executor.Filter{TasksOf: id, States: []executor.State{executor.Succeeded}}) {
+					require.NoError(t, err)
+					listed = append(listed, s.ID)
+				}
+				assert.Equal(t, []executor.ID{id.Task(2), id.Task(8)}, listed)
+			})
+		})
+	}
+}
+
+func TestSignalGoesToWhatRuns(t *testing.T) {
+	simulate(t, site{}, func(t *testing.T, r *rig) {
+		plain, pack := r.submit(keyed("plain")), r.submit(withTasks(keyed("pack"), 12, executor.Pack{Allocations: 1, Slots: 2}))
+		time.Sleep(10 * time.Second)
+		r.rewrite(pack, ".claim", strings.NewReplacer("end\n", "deaf\nend\n").Replace)
+		r.restart()
+		require.NoError(t, r.ex.Signal(r.ctx(), "USR1", plain, pack))
+		require.ErrorIs(t, r.ex.Signal(r.ctx(), "INT", pack.Task(0)), resources.ErrUnsupported)
+		var letters []string
+		for _, id := range []executor.ID{plain, pack} {
+			for name := range r.Files(jobDir(id)) {
+				if _, letter, found := strings.Cut(name, "/mail/signal."); found {
+					letters = append(letters, letter[:2]+letter[len(letter)-4:])
+				}
+			}
+		}
+		assert.ElementsMatch(t, []string{"0.USR1", "0.USR1", "4.USR1"}, letters)
+	})
 }

@@ -6,27 +6,28 @@ import (
 	"strings"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/shell"
 )
 
-// partsShown keeps the plan of a thousand turns readable.
-const partsShown = 3
+// submissionsShown keeps the plan of a thousand turns readable.
+const submissionsShown = 3
 
 func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (executor.Plan, error) {
 	d, err := b.draft(ctx, checked)
 	if err != nil {
 		return executor.Plan{}, err
 	}
-	jobsDir, err := b.site.jobsDir(ctx)
+	jobsDir, err := b.site.jobsDir.Get(ctx)
 	if err != nil {
 		jobsDir = "STATEDIR"
 		d.notes = append(d.notes, fmt.Sprintf("StateDir could not be worked out: %v", err))
 	}
 	plan := executor.Plan{
 		Backend: d.rendering.Backend, Resources: d.Resources, Notes: d.notes,
-		Native: b.document(d, runDir(jobsDir, d.ID, d.Nonce)),
+		Native: b.document(d, record.NewJob(d.Intent, jobsDir)),
 	}
 	if len(d.rendering.Shell) > 0 {
 		plan.Shell = b.host.Interactive(append(b.locating(), d.rendering.Shell...))
@@ -46,23 +47,23 @@ func (b *backend) locating() []string {
 
 // document shows the submit commands, and the script that the first is given. Jobs that do not exist yet have
 // made-up names in them.
-func (b *backend) document(d *draft, dir string) string {
+func (b *backend) document(d *draft, j *record.Job) string {
 	var text strings.Builder
-	for p := range min(len(d.Parts), partsShown) {
-		batch := d.batch(dir, p)
-		if behind := d.Parts[p].Behind; behind > 0 {
-			batch.After = []Parent{{Batch: fmt.Sprint("PART", p-behind), Array: d.Parts[p-behind].Elements > 1}}
+	for p := range min(len(d.Submissions), submissionsShown) {
+		s := submissionOf(j, p, nil)
+		if behind := d.Submissions[p].Behind; behind > 0 {
+			s.After = []Parent{{SubmissionID: fmt.Sprint("PART", p-behind), Array: d.Submissions[p-behind].Elements > 1}}
 		} else {
 			for _, dependency := range d.job.After {
-				batch.After = append(batch.After, Parent{Batch: string(dependency.ID)})
+				s.After = append(s.After, Parent{SubmissionID: string(dependency.ID)})
 			}
 		}
-		text.WriteString(commandLine(b.dialect.Command(batch)) + "\n")
+		text.WriteString(commandLine(b.dialect.Command(s)) + "\n")
 	}
-	if more := len(d.Parts) - partsShown; more > 0 {
+	if more := len(d.Submissions) - submissionsShown; more > 0 {
 		fmt.Fprintf(&text, "# and %d more like these\n", more)
 	}
-	return text.String() + container.Describe(d.job) + "\n" + d.batch(dir, 0).Script
+	return text.String() + container.Describe(d.job) + "\n" + j.Native(0, nil).Script
 }
 
 // commandLine leaves options such as --mem=4M bare, as people write them.

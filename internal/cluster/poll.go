@@ -1,109 +1,205 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/reconcile"
+	"github.com/muster/muster/internal/cluster/record"
 )
 
+// mostSteps is far above the steps that a decision takes. It keeps records that never settle from holding up a poll.
+const mostSteps = 24
+
+var errUnsettled = errors.New("the records in StateDir do not keep what is written to them")
+
+// Status leaves the scheduler alone if all that is asked about is final, and it has heard of every cancel.
 func (b *backend) Status(ctx context.Context, ids []executor.ID) ([]executor.Report, error) {
-	b.queryOwed = true
-	return b.Peek(ctx, ids)
-}
-
-// Peek asks the scheduler after all, though never more often than Poll, if the last Status did not or if a record
-// shows that a unit has ended and not why.
-func (b *backend) Peek(ctx context.Context, ids []executor.ID) (reports []executor.Report, err error) {
-	var query, withdraw bool
-	err = b.store.with(ctx, ids, func(chosen *selection) error {
-		v := b.queue.last.Load()
-		withdraw = time.Now().After(b.nextWithdrawal) && slices.ContainsFunc(chosen.jobs, (*job).owesWithdrawal)
-		query = time.Since(v.ended) >= b.opts.Poll && chosen.live(ids) &&
-			(b.queryOwed || slices.ContainsFunc(chosen.jobs, (*job).unexplained))
-		if query || withdraw {
-			return nil
-		}
-		reports, err = b.reportOn(ctx, chosen, ids, v, nil)
-		return err
-	})
-	if err != nil || (!query && !withdraw) {
-		return reports, err
+	r := b.peekRound(ids)
+	r.unlessLive = true
+	if err := b.run(ctx, r); err != nil || r.decision.Reports != nil {
+		return r.decision.Reports, err
 	}
-	b.queryOwed = false
-	if withdraw {
-		b.nextWithdrawal = time.Now().Add(killPatience)
-	}
-	return b.ask(ctx, ids)
-}
-
-// ask makes one round with the scheduler. Records are read after the queue, so a job that has left it has its
-// verdict seen.
-func (b *backend) ask(ctx context.Context, ids []executor.ID) (reports []executor.Report, err error) {
-	v, _ := b.queue.fresh(ctx)
-	if v == nil {
-		return nil, ctx.Err()
-	}
-	var gone []string
-	var chores chores
-	finish := func(chosen *selection, h *history) error {
-		reports, err = b.reportOn(ctx, chosen, ids, v, h)
-		chores = choresFor(chosen.jobs, v)
-		return err
-	}
-	err = b.store.with(ctx, ids, func(chosen *selection) error {
-		if gone = goneBatches(chosen.jobs, v); len(gone) > 0 {
-			return nil
-		}
-		return finish(chosen, &history{view: &view{}})
-	})
-	if err == nil && len(gone) > 0 {
-		var h *history
-		if h, v = b.history(ctx, gone, v); v == nil {
-			return nil, ctx.Err()
-		}
-		err = b.store.with(ctx, ids, func(chosen *selection) error { return finish(chosen, h) })
-	}
+	r, err := b.reconcileQueue(ctx, b.store.Recall, ids, ids)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.carryOut(ctx, chores); err != nil {
-		b.log.Warn("jobs that are not needed stay in the queue for now", "error", err)
-	} else if v.err == nil {
-		b.nextWithdrawal = time.Time{}
+	if r.actionErr != nil {
+		b.log.Warn("jobs that are not needed stay in the queue for now", "error", r.actionErr)
 	}
-	return reports, nil
+	b.accounts = r.input.Accounts
+	return r.decision.Reports, nil
 }
 
-func (b *backend) reportOn(ctx context.Context, chosen *selection, ids []executor.ID, v *view, h *history) ([]executor.Report, error) {
-	if err := b.conclude(ctx, chosen, v, h); err != nil {
+func (b *backend) Peek(ctx context.Context, ids []executor.ID) ([]executor.Report, error) {
+	r := b.peekRound(ids)
+	err := b.run(ctx, r)
+	return r.decision.Reports, err
+}
+
+// loader lends some jobs: [record.Store.With], [record.Store.Poll] or [record.Store.Recall].
+type loader func(context.Context, []executor.ID, func(*record.Loaded) error) error
+
+// round is one question about some jobs, from the first look at their records to the last action.
+type round struct {
+	load       loader
+	ids        []executor.ID
+	unlessLive bool // give up, with no reports, if the scheduler is needed
+
+	input     reconcile.Input
+	decision  reconcile.Decision
+	actionErr error
+}
+
+func (b *backend) newRound(load loader, ids, reportOn []executor.ID, a *answers) *round {
+	return &round{load: load, ids: ids, input: reconcile.Input{
+		IDs: reportOn, Queue: a.last, Previous: a.previous, RecordGrace: b.opts.RecordGrace, Explain: b.dialect.Explain,
+		NodeFaults: map[string]reconcile.NodeFault{},
+	}}
+}
+
+func (b *backend) peekRound(ids []executor.ID) *round {
+	r := b.newRound(b.store.Poll, ids, ids, b.queue.answers.Load())
+	r.input.Accounts = b.accounts
+	return r
+}
+
+// reconcileQueue asks the scheduler, records what has ended without a verdict, and takes out of the queue whatever of
+// those jobs is no longer wanted.
+func (b *backend) reconcileQueue(ctx context.Context, load loader, ids, reportOn []executor.ID) (*round, error) {
+	a, err := b.queue.fresh(ctx)
+	if err != nil {
 		return nil, err
 	}
-	reports := make([]executor.Report, len(ids))
-	for i, id := range ids {
-		reports[i] = chosen.report(id, v)
+	r := b.newRound(load, ids, reportOn, a)
+	r.input.Current = true
+	if err := b.run(ctx, r); err != nil {
+		return nil, err
 	}
-	return reports, nil
-}
-
-// live reports whether any of those jobs and tasks has yet to end.
-func (s *selection) live(ids []executor.ID) bool {
-	return slices.ContainsFunc(ids, func(id executor.ID) bool {
-		j, _, err := s.find(id)
-		return err == nil && !j.doneWith(id)
-	})
-}
-
-// unexplained reports whether a unit has just been ended by something that only the scheduler can name.
-func (j *job) unexplained() bool {
-	const recently = 2 * time.Minute
-	for _, u := range j.open() {
-		for _, r := range [...]*record{u.exit, u.stop} {
-			if r != nil && (r.outside || r == u.exit) && time.Since(r.seen) < recently {
-				return true
-			}
+	if r.actionErr = b.apply(ctx, r.decision.Actions); r.actionErr == nil && r.input.Queue.Err == nil {
+		b.resender.remove(ids)
+		for _, j := range r.decision.Actions.Canceled {
+			b.resender.remove([]executor.ID{j.ID})
 		}
 	}
-	return false
+	return r, ctx.Err()
+}
+
+// clearQueue is reconcileQueue for jobs that have been canceled or have ended. It fails unless the scheduler has heard.
+func (b *backend) clearQueue(ctx context.Context, ids []executor.ID) error {
+	r, err := b.reconcileQueue(ctx, b.withDescendants, ids, nil)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(r.input.Queue.Err, r.actionErr)
+}
+
+// run decides until nothing is lacking. The store is let go whenever the scheduler has to be asked.
+func (b *backend) run(ctx context.Context, r *round) error {
+	for range mostSteps {
+		r.input.HasDescendants = false
+		if err := r.load(ctx, r.ids, func(l *record.Loaded) error { return b.settle(ctx, r, l) }); err != nil {
+			return err
+		}
+		switch needs := r.decision.Needs; {
+		case len(needs.Accounts) > 0:
+			var alive bool
+			// The dialect may have just learnt where else to look. If not, the accounts have missed the job's end.
+			if r.input.Accounts, alive = b.askAccounts(ctx, needs.Accounts); alive {
+				a, err := b.queue.fresh(ctx)
+				if err != nil {
+					return err
+				}
+				r.input.Queue = a.last
+			}
+		case len(needs.Nodes) > 0:
+			for nodes, since := range needs.Nodes {
+				reason, err := b.dialect.NodeFault(ctx, nodes, since)
+				r.input.NodeFaults[nodes] = reconcile.NodeFault{Reason: reason, Err: b.outageAlone(err)}
+			}
+		case needs.Probe != "":
+			r.input.Probe = b.probe(ctx, needs.Probe)
+		default:
+			return nil
+		}
+	}
+	return errUnsettled
+}
+
+// settle meets the needs, and makes the writes, that concern files alone.
+func (b *backend) settle(ctx context.Context, r *round, l *record.Loaded) error {
+	for _, j := range l.Jobs {
+		if j.CancelNotSent() {
+			b.resender.add(j.ID)
+		}
+	}
+	if r.unlessLive && slices.ContainsFunc(r.ids, func(id executor.ID) bool {
+		j, _, err := l.Find(id)
+		return err == nil && (!j.DoneWith(id) || j.CancelNotSent())
+	}) {
+		return nil
+	}
+	for range mostSteps {
+		r.input.Jobs, r.input.Now = l, time.Now()
+		r.decision = reconcile.Decide(r.input)
+		var err error
+		switch needs := r.decision.Needs; {
+		case len(needs.Reread) > 0:
+			err = l.Reread(ctx, needs.Reread)
+		case len(needs.Descendants) > 0:
+			r.input.HasDescendants, err = true, l.LoadDescendants(ctx, needs.Descendants)
+		case len(needs.Logs) > 0:
+			err = l.ReadLogs(ctx, needs.Logs)
+		case len(r.decision.Writes) > 0:
+			err = b.write(ctx, l, r.decision.Writes)
+		default:
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errUnsettled
+}
+
+// write logs one failure for each job that has any.
+func (b *backend) write(ctx context.Context, l *record.Loaded, writes []record.Write) error {
+	err := l.Write(ctx, writes)
+	failures := map[executor.ID]error{}
+	for _, w := range writes {
+		if w.Err != nil {
+			failures[w.Job.ID] = w.Err
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(failures)) {
+		b.log.Warn("a record cannot be written", "id", id, "error", failures[id])
+	}
+	return err
+}
+
+func (b *backend) apply(ctx context.Context, a reconcile.Actions) (err error) {
+	if len(a.Cancel) > 0 {
+		err = b.dialect.Cancel(ctx, a.Cancel)
+	}
+	if err == nil && len(a.Killed)+len(a.Canceled) > 0 {
+		err = b.store.Hold(ctx, func(l *record.Loaded) error {
+			for _, u := range a.Killed {
+				u.KilledAt = time.Now()
+			}
+			notes := make([]record.Write, len(a.Canceled))
+			for i, j := range a.Canceled {
+				notes[i] = j.PutCancelSent()
+			}
+			return l.Write(ctx, notes)
+		})
+	}
+	if len(a.Release) > 0 {
+		err = errors.Join(err, b.dialect.Release(ctx, a.Release))
+	}
+	return err
 }

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"path"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/lazy"
 )
 
 const (
@@ -20,55 +21,49 @@ const (
 
 // site is what is found out about the cluster when it is first needed.
 type site struct {
-	opts    Options
-	session *Session
+	name      *lazy.Value[string]
+	jobsDir   *lazy.Value[string] // has one entry for each job of the namespace
+	limits    *lazy.Value[Limits]
+	walltimes *lazy.Value[[]time.Duration]
 
-	name   *fact[string]
-	limits *fact[Limits]
-
-	mu   sync.Mutex
-	root string
+	defaultLimits atomic.Pointer[Limits] // as the dialect gave them with its latest error
 }
 
-func newSite(opts Options, session *Session) *site {
-	return &site{
-		opts: opts, session: session,
-		name:   newFact(session.dialect.ClusterName, 0),
-		limits: newFact(session.dialect.Limits, limitsLifetime),
+func newSite(opts Options, h host.Host, d Dialect) *site {
+	s := &site{
+		name:      lazy.New(d.ClusterName, lazy.Keep{Failure: failureLifetime}),
+		walltimes: lazy.New(d.Walltimes, lazy.Keep{Value: limitsLifetime, Failure: failureLifetime}),
 	}
+	s.jobsDir = lazy.New(func(ctx context.Context) (string, error) { return s.findJobsDir(ctx, opts, h) }, lazy.Keep{})
+	s.defaultLimits.Store(&Limits{})
+	s.limits = lazy.New(func(ctx context.Context) (Limits, error) {
+		limits, err := d.Limits(ctx)
+		if err != nil {
+			s.defaultLimits.Store(&limits)
+		}
+		return limits, err
+	}, lazy.Keep{Value: limitsLifetime, Failure: failureLifetime})
+	return s
 }
 
-// jobsDir returns the directory that has one entry for each job of the namespace.
-func (s *site) jobsDir(ctx context.Context) (string, error) {
-	s.mu.Lock()
-	root := s.root
-	s.mu.Unlock()
-	if root != "" {
-		return root, nil
-	}
-	account, err := s.session.host.Account(ctx)
+func (s *site) findJobsDir(ctx context.Context, opts Options, h host.Host) (string, error) {
+	account, err := h.Account(ctx)
 	if err != nil {
-		return "", outage(err)
+		return "", err
 	}
-	dir := s.opts.StateDir
+	dir := opts.StateDir
 	switch {
 	case dir == "":
-		name, err := s.name.get(ctx)
+		name, err := s.name.Get(ctx)
 		if err != nil {
 			return "", fmt.Errorf("the default StateDir is named after the cluster: %w", err)
 		}
 		dir = path.Join(account.Home, ".muster", path.Clean("/"+name))
 	case dir == "~" || strings.HasPrefix(dir, "~/"):
 		dir = path.Join(account.Home, dir[1:])
-	default:
-		dir = resolve(account.Dir, dir)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.root == "" {
-		s.root = path.Join(dir, namespaceDir(s.opts.Site.Namespace))
-	}
-	return s.root, nil
+	// The script runs elsewhere, so even a path from a relative HOME must be made absolute.
+	return path.Join(resolve(account.Dir, dir), namespaceDir(opts.Site.Namespace)), nil
 }
 
 // resolve leaves dots alone: what ".." means depends on the links that lead to it.
@@ -101,37 +96,4 @@ func label(text string) string {
 		return ""
 	}
 	return strings.TrimSuffix(plain[:min(len(plain), most)], "-") + "-"
-}
-
-// fact is an answer of the scheduler's that is asked for once, however many want it.
-type fact[T any] struct {
-	ask      func(context.Context) (T, error)
-	lifetime time.Duration // 0 means for good
-	turn     *semaphore.Weighted
-
-	value T
-	err   error
-	at    time.Time
-}
-
-func newFact[T any](ask func(context.Context) (T, error), lifetime time.Duration) *fact[T] {
-	return &fact[T]{ask: ask, lifetime: lifetime, turn: semaphore.NewWeighted(1)}
-}
-
-func (f *fact[T]) get(ctx context.Context) (value T, err error) {
-	if err := f.turn.Acquire(ctx, 1); err != nil {
-		return value, err
-	}
-	defer f.turn.Release(1)
-	lifetime := f.lifetime
-	if f.err != nil {
-		lifetime = failureLifetime
-	}
-	if !f.at.IsZero() && (lifetime == 0 || time.Since(f.at) < lifetime) {
-		return f.value, f.err
-	}
-	if value, err = f.ask(ctx); ctx.Err() == nil {
-		f.value, f.err, f.at = value, err, time.Now()
-	}
-	return value, err
 }

@@ -5,17 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
+	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/resources"
+	"github.com/muster/muster/internal/cluster/jobscript"
+	"github.com/muster/muster/internal/cluster/reconcile"
+	"github.com/muster/muster/internal/cluster/record"
+	"github.com/muster/muster/internal/refusal"
 )
 
 func (b *backend) Lookup(ctx context.Context, id executor.ID) (s executor.Submission, err error) {
-	var refused *job
-	err = b.store.withJob(ctx, id, func(j *job) error {
-		s = executor.Submission{Fingerprint: j.Fingerprint, Unconfirmed: len(j.unconfirmed()) > 0}
-		if j.refused() {
+	var refused *record.Job
+	err = b.store.WithJob(ctx, id, func(j *record.Job) error {
+		// With its records gone, a job that has run looks like one that was never queued.
+		s = executor.Submission{Fingerprint: j.Fingerprint, Unconfirmed: len(j.Unconfirmed()) > 0 && !j.Purged}
+		if j.Refused() {
 			refused = j
 		}
 		return nil
@@ -33,9 +37,9 @@ func (b *backend) Lookup(ctx context.Context, id executor.ID) (s executor.Submis
 func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error {
 	earlier, err := b.Lookup(ctx, checked.ID())
 	if errors.Is(err, executor.ErrNotFound) {
-		err = b.publish(ctx, checked)
-		if err == nil {
-			return b.enqueue(ctx, checked.ID(), nil)
+		var j *record.Job
+		if j, err = b.publish(ctx, checked); err == nil {
+			return b.enqueue(ctx, nil, func(l *record.Loaded) (*record.Job, error) { return l.Adopt(j), nil })
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return err
@@ -54,35 +58,35 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 }
 
 // publish stores a job, whole or not at all. It fails with fs.ErrExist if the ID is taken.
-func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) error {
+func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*record.Job, error) {
 	d, err := b.draft(ctx, checked)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	jobsDir, err := b.site.jobsDir(ctx)
+	jobsDir, err := b.site.jobsDir.Get(ctx)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	account, err := b.host.Account(ctx)
+	if err != nil {
+		return nil, err
 	}
 	failed, err := b.findParents(ctx, d)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	records := map[string]string{}
+	d.Cluster, _ = b.site.name.Get(ctx)
+	d.Dirs = d.resultDirs(account)
+	j := record.NewJob(d.Intent, jobsDir)
+	contents := record.Contents{
+		Script: b.script(d, j.Run, account), UserScript: d.job.Script,
+		Library: jobscript.Library(d.rendering.Hooks), Env: b.scriptEnv(account),
+	}
 	if failed != "" {
 		// The scheduler need never hear of it.
-		for n := range d.unitCount() {
-			records[claimKind.name(n)] = string(upstreamFailure(failed).bytes())
-		}
+		contents.Doom = reconcile.UpstreamFailure(time.Now(), failed)
 	}
-	d.Cluster, _ = b.site.name.get(ctx)
-	files, err := b.files(ctx, d, jobsDir, records)
-	if err != nil {
-		return err
-	}
-	if err := b.host.Publish(ctx, jobsDir+"/"+string(d.ID), files); err != nil {
-		return outage(stateDirError(err))
-	}
-	return nil
+	return j, b.store.Publish(ctx, j, contents)
 }
 
 // findParents fills in the draft's parents, and returns one that has failed it already, or "".
@@ -94,45 +98,46 @@ func (b *backend) findParents(ctx context.Context, d *draft) (failed executor.ID
 	for i, dependency := range d.job.After {
 		ids[i] = dependency.ID
 	}
-	err = b.store.with(ctx, ids, func(chosen *selection) error {
-		var errs []error
+	err = b.store.With(ctx, ids, func(l *record.Loaded) error {
+		var errs refusal.List
 		for i, dependency := range d.job.After {
 			field := fmt.Sprintf("After[%d].ID", i)
-			switch j, _, err := chosen.find(dependency.ID); {
+			j, _, err := l.Find(dependency.ID)
+			switch {
 			case errors.Is(err, executor.ErrNotFound):
-				errs = append(errs, &resources.Error{
-					Kind: resources.ErrInvalid, Field: field, Problem: fmt.Sprintf("there is no job %s here", dependency.ID),
-					Hint: "submit it first, to the same executor and Namespace, and do not Forget it yet",
-				})
+				errs.Invalid(field, fmt.Sprintf("there is no job %s here", dependency.ID),
+					"submit it first, to the same executor and Namespace, and do not Forget it yet")
 			case err != nil:
-				errs = append(errs, fmt.Errorf("%s: job %s: %w", field, dependency.ID, err))
-			case len(j.unconfirmed()) > 0:
-				errs = append(errs, fmt.Errorf("%w: %s: the Submit of job %s was cut short: complete it first", executor.ErrUnavailable, field, j.ID))
+				errs.Add(fmt.Errorf("%s: job %s: %w", field, dependency.ID, err))
+			case len(j.Unconfirmed()) > 0 && j.Purged:
+				errs.Add(fmt.Errorf("%s: job %s: %w", field, dependency.ID, reconcile.ErrPurged))
+			case len(j.Unconfirmed()) > 0:
+				errs.Add(fmt.Errorf("%w: %s: the Submit of job %s was cut short: complete it first", executor.ErrUnavailable, field, j.ID))
 			default:
-				d.Parents = append(d.Parents, parent{ID: j.ID, Nonce: j.Nonce, Tag: j.Tag, AnyOutcome: dependency.AnyOutcome, Ended: j.done()})
-				if !dependency.AnyOutcome && j.failed() {
+				d.addParent(j, dependency.AnyOutcome)
+				if !dependency.AnyOutcome && j.Failed() {
 					failed = j.ID
 				}
 			}
 		}
-		return errors.Join(errs...)
+		return errs.Err()
 	})
 	return failed, err
 }
 
-// lookUpRival finds the job that has just taken an ID. Listing makes a network file system look again.
+func (d *draft) addParent(j *record.Job, anyOutcome bool) {
+	d.Parents = append(d.Parents, record.Parent{ID: j.ID, Nonce: j.Nonce, AnyOutcome: anyOutcome, Ended: j.Done()})
+	if !j.Done() {
+		d.parents = append(d.parents, jobscript.Parent{
+			ID: j.ID, Nonce: j.Nonce, Kind: j.Kind, Units: j.UnitCount(), Tasks: j.Tasks, AnyOutcome: anyOutcome,
+		})
+	}
+}
+
+// lookUpRival finds the job that has just taken an ID.
 func (b *backend) lookUpRival(ctx context.Context, id executor.ID) (executor.Submission, error) {
-	jobsDir, err := b.site.jobsDir(ctx)
-	if err != nil {
+	if err := b.store.CheckRival(ctx, id); err != nil {
 		return executor.Submission{}, err
-	}
-	dir := jobsDir + "/" + string(id)
-	listings, err := b.host.List(ctx, []string{jobsDir, dir})
-	if err != nil {
-		return executor.Submission{}, outage(err)
-	}
-	if found := listings[1]; found.Err == nil && !slices.Contains(found.Names, intentFile) {
-		return executor.Submission{}, fmt.Errorf("job %s: %w: remove %s", id, errDamaged, dir)
 	}
 	s, err := b.Lookup(ctx, id)
 	if errors.Is(err, executor.ErrNotFound) {
@@ -141,10 +146,7 @@ func (b *backend) lookUpRival(ctx context.Context, id executor.ID) (executor.Sub
 	return s, err
 }
 
-func (b *backend) discard(ctx context.Context, j *job) error {
-	var errs refusals
-	if err := b.store.remove(ctx, []*job{j}, &errs); err != nil {
-		return err
-	}
-	return errors.Join(errs...)
+func (b *backend) discard(ctx context.Context, j *record.Job) error {
+	errs, err := b.store.Remove(ctx, []*record.Job{j})
+	return errors.Join(append(errs, err)...)
 }

@@ -4,15 +4,18 @@ package host
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"time"
+
+	"github.com/muster/muster/executor"
 )
 
-// ErrUnreachable means that the host or the command did not answer, so the effect of the call is unknown.
-var ErrUnreachable = errors.New("no answer")
+// ErrUnreachable means that the host or the command did not answer, so the effect of the call is unknown. To
+// a caller of an executor, that is a scheduler which is unavailable.
+var ErrUnreachable = fmt.Errorf("%w: no answer", executor.ErrUnavailable)
 
 // Host is safe for concurrent use. Paths are absolute and slash-separated, and may hold any byte but NUL. What it
 // creates is private to the user. A method's own error stands for the whole call; the errors of single paths match

@@ -22,6 +22,9 @@ var library string
 // DefaultGrace is the time between SIGTERM and SIGKILL for a job that sets no Grace, wherever muster sends them.
 const DefaultGrace = 30 * time.Second
 
+// SetupLimit returns how long Site.Setup may take before a command with that walltime, where no scheduler's limit does.
+func SetupLimit(walltime time.Duration) time.Duration { return max(walltime, 10*time.Minute) }
+
 // Process is the state that a command starts in.
 type Process struct {
 	Passed []string // NAME=value from the submitter, which Setup may change
@@ -45,8 +48,13 @@ func (p Process) Definitions() string {
 func (p Process) Functions() string { return p.Definitions() + library }
 
 // Script returns a script that runs its arguments in that state.
-func (p Process) Script() string {
-	return p.Functions() + "_m_enter\n_m_exec \"$@\"\n"
+func (p Process) Script(walltime time.Duration) string {
+	deadline := ""
+	if walltime > 0 {
+		// The walltime starts after Setup.
+		deadline = fmt.Sprintf("export MUSTER_DEADLINE=$(($(_m_launch_utility date +%%s) + %d))\n", int64(walltime/time.Second))
+	}
+	return p.Functions() + "_m_enter\n" + deadline + "_m_exec \"$@\"\n"
 }
 
 // Export returns one command that exports NAME=value entries. It leaves out those that a shell cannot hold, which

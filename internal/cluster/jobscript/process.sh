@@ -1,35 +1,59 @@
 # shellcheck shell=sh disable=SC2034,SC2154
 # One child at a time, in a process group of its own.
+#
+# Reads: _m_run _m_now _m_term
+# Sets:  _m_job_control _m_via _m_unmute _m_child _m_code _m_woken _m_cont _m_delivered
 
-# Job control makes a group without leaving the session, by which PBS knows a job's processes. A shell that has none
-# without a terminal falls back on setsid.
-_m_choose_grouping() {
-	_m_job_control='' _m_setsid=''
-	if [ -n "${BASH_VERSION-}" ]; then _m_job_control=1; else _m_setsid=$(command -v setsid); fi
-}
-
-# _m_spawn PROGRAM... sets _m_child.
-_m_spawn() {
-	if [ -n "$_m_job_control" ]; then
-		set -m
-		"$@" </dev/null &
-		set +m
+# Job control makes a group without leaving the session, by which PBS knows a job's processes. Only bash has it without
+# a terminal. Other shells need setsid, and env to undo their making a background command deaf to INT and QUIT.
+_m_process_prepare() {
+	_m_job_control='' _m_via='' _m_delivered=''
+	if [ -n "${BASH_VERSION-}" ]; then
+		_m_job_control=1
 	else
-		# Without job control, a background command is deaf to INT and QUIT.
-		! env --default-signal=INT true 2>/dev/null || set -- env --default-signal=INT,QUIT "$@"
-		${_m_setsid:+"$_m_setsid"} "$@" </dev/null &
+		_m_process_find_unmute
+		_m_via="$_m_unmute $(command -v setsid)"
 	fi
-	_m_child=$!
 }
 
-# _m_signal NAME. The child may not have made its group yet.
-_m_signal() { kill "-$1" "-$_m_child" 2>/dev/null || kill "-$1" "$_m_child" 2>/dev/null; }
+_m_process_find_unmute() {
+	_m_unmute="$(PATH=/usr/bin:/bin:${PATH-} command -v env) --default-signal=INT,QUIT"
+	$_m_unmute /bin/sh -c : 2>/dev/null || _m_unmute=
+}
 
-# _m_reap HANDLER waits for the child, sets _m_code, and kills what is left of the group. Traps only set flags and
-# _m_woken; the handler acts on them.
-_m_reap() {
+# _m_process_start_in_group PROGRAM... starts a program in this shell's own group, able to hear INT and QUIT if it can be.
+_m_process_start_in_group() {
+	# shellcheck disable=SC2086 # a program and its option
+	(trap - INT QUIT && exec $_m_unmute "$@") &
+}
+
+# _m_process_hears succeeds if a program that is started in that way does hear INT.
+_m_process_hears() {
+	_m_process_find_unmute
+	_m_process_start_in_group /bin/sh -c 'trap "exit 0" INT; kill -INT $$; exit 1'
+	wait "$!"
+}
+
+# _m_process_spawn PROGRAM... sets _m_child.
+_m_process_spawn() {
+	if [ -n "$_m_job_control" ]; then set -m; fi
+	$_m_via "$@" </dev/null &
+	_m_child=$!
+	if [ -n "$_m_job_control" ]; then set +m; fi
+}
+
+# _m_process_signal NAME signals the child's group, or the child alone if that has yet to make its group.
+_m_process_signal() { kill "-$1" "-$_m_child" 2>/dev/null || kill "-$1" "$_m_child" 2>/dev/null; }
+
+# _m_process_reap HANDLER waits for the child, sets _m_code, and kills what is left of the group. Traps only set flags
+# and _m_woken; the handler acts on them.
+_m_process_reap() {
 	while :; do
-		[ -z "$_m_woken" ] || { _m_woken='' && "$1"; }
+		if [ -n "$_m_woken" ]; then
+			_m_woken=''
+			_m_process_date_cont
+			"$1"
+		fi
 		wait "$_m_child" 2>/dev/null
 		_m_code=$?
 		if [ "$_m_code" -le 128 ] || [ -z "$_m_woken" ]; then break; fi
@@ -44,39 +68,37 @@ _m_reap() {
 	kill -KILL "-$_m_child" 2>/dev/null
 }
 
-# _m_await_term gives a scheduler that is stopping the job time to reach this shell. It signals one process after
-# another, CONT and then TERM, so the child can be gone first, even with exit code 0, and on a busy node long before.
-_m_await_term() {
-	_m_naps=0
-	[ "$_m_code" != 143 ] || _m_naps=2
-	[ -z "$_m_cont" ] || _m_naps=20
-	while [ -z "$_m_term" ] && [ "$((_m_naps -= 1))" -ge 0 ]; do _m_nap 500; done
+# The trap for CONT sets _m_cont to 1, and this replaces that by the time.
+_m_process_date_cont() {
+	if [ "$_m_cont" = 1 ]; then
+		_m_clock_read
+		_m_cont=$_m_now
+	fi
+}
+
+# _m_process_await_term gives a scheduler that is stopping the job time to reach this shell. The scheduler signals one
+# process after another, CONT and then TERM, so the child can be gone first, even with exit code 0, and on a busy node
+# long before. A CONT that is ten seconds old was only the end of a suspension.
+_m_process_await_term() {
+	_m_process_naps=0
+	if [ "$_m_code" = 143 ]; then _m_process_naps=2; fi
+	if [ -n "$_m_cont" ]; then
+		_m_process_date_cont
+		_m_clock_read
+		if [ "$((_m_now - _m_cont))" -lt 9000 ]; then _m_process_naps=$(((_m_cont + 10000 - _m_now) / 500)); fi
+	fi
+	while [ -z "$_m_term" ] && [ "$((_m_process_naps -= 1))" -ge 0 ]; do _m_clock_nap 500; done
 	_m_cont=
 }
 
-# _m_count_ooms sets _m_ooms to the number of processes that the kernel has killed for memory in this control group.
-_m_count_ooms() {
-	_m_ooms=0
-	[ -r /proc/self/cgroup ] || return 0
-	while IFS=: read -r _m_rest _m_key _m_name; do
-		case $_m_key in
-		'') _m_name=/sys/fs/cgroup$_m_name/memory.events ;;
-		*memory*) _m_name=/sys/fs/cgroup/memory$_m_name/memory.oom_control ;;
-		*) continue ;;
-		esac
-		[ ! -r "$_m_name" ] || while read -r _m_key _m_rest; do
-			[ "$_m_key" != oom_kill ] || _m_ooms=$((_m_ooms + _m_rest))
-		done <"$_m_name"
-	done </proc/self/cgroup
-}
-
-# _m_read_mail NUMBER FUNCTION calls the function with the name of each signal that is new for that unit or task.
-_m_read_mail() {
-	for _m_letter in "$_m_run/mail/signal.$1".*; do
-		[ -e "$_m_letter" ] || continue
-		_m_letter=${_m_letter##*/}
-		case " $_m_delivered " in *" $_m_letter "*) continue ;; esac
-		_m_delivered="$_m_delivered $_m_letter"
-		"$2" "${_m_letter##*.}"
+# _m_process_read_mail NUMBER FUNCTION calls the function with the name of each signal that is new for that unit or task.
+# Its pattern also opens the mail's directory, so that NFS then shows the other letters too.
+_m_process_read_mail() {
+	for _m_process_letter in "$_m_run/mail/signal.$1".*; do
+		[ -e "$_m_process_letter" ] || continue
+		_m_process_letter=${_m_process_letter##*/}
+		case " $_m_delivered " in *" $_m_process_letter "*) continue ;; esac
+		_m_delivered="$_m_delivered $_m_process_letter"
+		"$2" "${_m_process_letter##*.}"
 	done
 }

@@ -1,153 +1,216 @@
 # shellcheck shell=sh disable=SC2034,SC2154
-# One slot of an allocation: it runs tasks one after another, and alone writes its journal and its output.
+# One slot of an allocation: it runs tasks one after another, and alone writes its journal, which is descriptor 7.
 #
-# A task writes to files of its own, so that one which truncates /dev/stdout harms no other. These form a small ring
-# that is used again and again, and are moved to the slot's archive whenever the ring is full.
+# Reads: _m_run _m_unit _m_umask _m_slots _m_gpus _m_task_walltime _m_grace _m_path _m_task _m_now _m_result _m_out
+#        _m_err _m_wrote _m_kills _m_kills_are_ours _m_job_control _m_newline _m_cannot_record
+# Sets:  _m_mine _m_number _m_next _m_end _m_deadline _m_child _m_code _m_term _m_cont _m_woken
 
-_m_ring_size=8
+# The ticker wakes a slot at least every two seconds. A much longer silence was a suspension.
+_m_slot_least_gap=5000
+# A process that the kernel has killed for memory can take this long to go.
+_m_slot_dying=3000
 
-# The journal is opened for each line, which is what sends the line over NFS. No task runs without its record.
-_m_note() { printf '%s\n' "$1" >>"$_m_mine.journal" || exit "$_m_cannot_record"; }
-
-# _m_slot_main UNIT DEADLINE UMASK SLOT
+# _m_slot_main UNIT DEADLINE LATEST UMASK SLOT
 _m_slot_main() {
-	_m_take_context "$1" "$2" "$3" ''
-	_m_term='' _m_cont='' _m_woken='' _m_stopping=''
-	trap '_m_term=1 _m_stopping=1 _m_woken=1' TERM
-	trap '_m_stopping=1 _m_woken=1' USR2
+	_m_command_take_context "$1" "$2" "$3" "$4"
+	_m_term='' _m_cont='' _m_woken='' _m_slot_stopping='' _m_slot_mail=''
+	trap '_m_term=1 _m_slot_stopping=1 _m_woken=1' TERM
+	trap '_m_slot_stopping=1 _m_woken=1' USR2
 	trap '_m_cont=1 _m_woken=1' CONT
-	trap _m_woken=1 ALRM
-	_m_slot=$4 _m_mine=$_m_run/$1.$4 _m_hold=$_m_run/claims/hold.$1.$4
-	_m_next=0 _m_limit=0 _m_chunk_at=0 _m_spent='' _m_ring=0 _m_kept='' _m_first=1 _m_delivered=''
+	trap '_m_slot_mail=1 _m_woken=1' VTALRM
+	trap _m_woken=1 ALRM INT QUIT
+	_m_mine=$_m_run/$1.$5 _m_slot_first=1 _m_slot_unsent=''
 	MUSTER_FAULT_FILE=$_m_mine.fault
-	# shellcheck disable=SC1091
-	. "$_m_run/launch.sh"
-	_m_borrow_path
-	_m_start_clock
-	_m_choose_grouping
-	_m_via=$_m_setsid
-	_m_count_ooms
-	_m_share_gpus
+	_m_pack_borrow_path
+	_m_clock_start
+	_m_clock_persist _m_slot_open_journal || exit "$_m_cannot_record"
+	_m_process_prepare
+	_m_memory_start
+	_m_claims_start "$5"
+	_m_output_start
+	_m_slot_share_gpus "$5"
 
-	while _m_find_work; do
-		while [ "$_m_next" -lt "$_m_limit" ] && _m_may_begin; do _m_run_task; done
-		_m_give_back
+	while _m_claims_find_work; do
+		_m_memory_count
+		while [ "$_m_next" -lt "$_m_end" ] && _m_slot_may_begin; do _m_slot_run_task; done
+		_m_slot_note ''
+		_m_claims_give_back
 		wait # until then bash remembers every task, and each fork takes longer
 	done
-	_m_archive
-	rm -f "$_m_mine".*.out "$_m_mine".*.err "$_m_hold"
+	_m_output_finish
+	_m_claims_finish
 	exit "$_m_result"
 }
 
-# _m_share_gpus narrows each list of the allocation's devices to this slot's.
-_m_share_gpus() {
+_m_slot_open_journal() { command exec 7>>"$_m_mine.journal"; }
+
+# _m_slot_note LINE writes a line, which may be empty, after the end of the last task if that is unsent. No task runs
+# without its record. The redirection closes a copy of the descriptor, which sends the lines over a network file system.
+_m_slot_note() {
+	set -- "$_m_slot_unsent${1:+$1$_m_newline}"
+	# A write that failed may have left half a line, so the next one starts afresh.
+	printf %s "$1" >&7 2>/dev/null || _m_clock_persist _m_slot_write "$_m_newline$1" || exit "$_m_cannot_record"
+	_m_slot_unsent=''
+}
+
+_m_slot_write() { printf %s "$1" >&7 2>/dev/null; }
+
+# _m_slot_share_gpus SLOT narrows each list of the allocation's devices to this slot's.
+_m_slot_share_gpus() {
 	[ "$_m_gpus" -gt 0 ] || return 0
-	for _m_name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK; do
-		eval "_m_rest=\${$_m_name-}"
-		[ -n "$_m_rest" ] || [ "$_m_name" = CUDA_VISIBLE_DEVICES ] || continue
-		_m_count=0 _m_devices='' _m_listed=$_m_rest
-		_m_rest=$_m_rest,
-		while [ "$_m_count" -lt "$(((_m_slot + 1) * _m_gpus))" ]; do
+	for _m_slot_name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK; do
+		_m_slot_listed=''
+		eval "_m_slot_listed=\${$_m_slot_name-}"
+		if [ -z "$_m_slot_listed" ] && [ "$_m_slot_name" != CUDA_VISIBLE_DEVICES ]; then continue; fi
+		_m_slot_count=0 _m_slot_devices='' _m_slot_rest=$_m_slot_listed,
+		while [ "$_m_slot_count" -lt "$((($1 + 1) * _m_gpus))" ]; do
 			# A scheduler that lists no devices has given the first ones.
-			_m_device=$_m_count
-			[ -z "$_m_listed" ] || _m_device=${_m_rest%%,*} _m_rest=${_m_rest#*,}
-			[ "$_m_count" -lt "$((_m_slot * _m_gpus))" ] || _m_devices=$_m_devices,$_m_device
-			_m_count=$((_m_count + 1))
+			_m_slot_device=$_m_slot_count
+			if [ -n "$_m_slot_listed" ]; then _m_slot_device=${_m_slot_rest%%,*} _m_slot_rest=${_m_slot_rest#*,}; fi
+			if [ "$_m_slot_count" -ge "$(($1 * _m_gpus))" ]; then _m_slot_devices=$_m_slot_devices,$_m_slot_device; fi
+			_m_slot_count=$((_m_slot_count + 1))
 		done
-		export "$_m_name=${_m_devices#,}"
+		export "$_m_slot_name=${_m_slot_devices#,}"
 	done
 }
 
 # A slot begins no task that might not finish, but for its first: an allocation may be just one task long.
-_m_may_begin() {
-	[ -z "$_m_stopping" ] && { [ -n "$_m_first" ] || [ "$_m_deadline" = 0 ] || [ "$((_m_now + _m_task_walltime))" -le "$_m_deadline" ]; }
+_m_slot_may_begin() {
+	[ -z "$_m_slot_stopping" ] &&
+		{ [ -n "$_m_slot_first" ] || [ "$_m_deadline" = 0 ] || [ "$((_m_now + _m_task_walltime))" -le "$_m_deadline" ]; }
 }
 
-_m_run_task() {
-	_m_number=$_m_next _m_next=$((_m_next + 1)) _m_first='' _m_why=exited _m_message=''
-	_m_load_task
+_m_slot_run_task() {
+	if [ "$_m_wrote" != 0 ] && ! _m_output_open; then
+		_m_slot_note ''
+		_m_clock_persist _m_output_open || { _m_claims_give_back; exit "$_m_cannot_record"; }
+	fi
+	_m_number=$_m_next _m_next=$((_m_next + 1)) _m_slot_first=''
+	_m_command_load_task
 	# The journal comes before the look at the markers, and a client does the reverse, so one sees the other.
-	_m_note "B $_m_number $_m_now $_m_ring"
-	[ "$_m_next" -lt "$_m_limit" ] || _m_drop_hold
+	_m_slot_note "B $_m_number $_m_now $_m_out $_m_err"
+	[ "$_m_next" -lt "$_m_end" ] || _m_claims_drop_hold
 	if [ -e "$_m_run/claims/fence.$_m_unit.$_m_number" ]; then
 		# A client has given this allocation up for dead, and has given back its tasks.
-		_m_note "X $_m_number"
-		_m_limit=0 _m_stopping=1
+		_m_slot_note "X $_m_number"
+		_m_end=0 _m_slot_stopping=1
 		return 0
 	elif [ -e "$_m_run/mail/cancel.$_m_number" ]; then
-		_m_note "E $_m_number $_m_now -1 canceled 0"
+		_m_slot_note "E $_m_number $_m_now -1 canceled 0"
 		return 0
 	fi
 
-	_m_task_deadline=$((_m_task_walltime > 0 ? _m_now + _m_task_walltime : _m_deadline)) _m_kill_at=0
+	_m_slot_deadline=$((_m_task_walltime > 0 ? _m_now + _m_task_walltime : _m_deadline)) _m_slot_seen=$_m_now
+	_m_slot_why=exited _m_slot_message='' _m_slot_paused='' _m_slot_kill_at=0 _m_slot_kills=$_m_kills _m_slot_killed_at=0
 	[ -z "$_m_job_control" ] || set -m
-	_m_be_task </dev/null >"$_m_mine.$_m_ring.out" 2>"$_m_mine.$_m_ring.err" &
+	_m_slot_be_task </dev/null >&5 2>&6 5>&- 6>&- 7>&- &
 	_m_child=$!
 	[ -z "$_m_job_control" ] || set +m
-	_m_reap _m_attend_task
+	_m_process_reap _m_slot_attend
+	_m_slot_keep_time
 	# Calls are dear in bash, and a plain success needs none.
-	[ "$_m_code$_m_cont$_m_term" = 0 ] || _m_judge_task
-	_m_clock
+	[ "$_m_code$_m_cont$_m_term.$_m_kills" = "0.$_m_slot_kills" ] || _m_slot_judge
 
-	_m_output=0
-	if [ -s "$_m_mine.$_m_ring.out" ] || [ -s "$_m_mine.$_m_ring.err" ]; then
-		_m_output=1 _m_kept="$_m_kept $_m_unit.$_m_slot.$_m_ring.out $_m_unit.$_m_slot.$_m_ring.err" _m_ring=$((_m_ring + 1))
+	_m_slot_full=''
+	_m_output_keep || _m_slot_full=1
+	# This line goes out with the next one, which saves a network file system a write.
+	_m_slot_unsent="E $_m_number $_m_now $_m_code $_m_slot_why $_m_wrote$_m_slot_message$_m_newline"
+	if [ -n "$_m_slot_full" ] && [ -z "$_m_slot_stopping" ]; then
+		_m_slot_note ''
+		_m_output_archive
+		_m_clock_read
 	fi
-	_m_note "E $_m_number $_m_now $_m_code $_m_why $_m_output$_m_message"
-	[ "$_m_ring" -lt "$_m_ring_size" ] || [ -n "$_m_stopping" ] || _m_archive
 }
 
-_m_be_task() {
+_m_slot_be_task() {
 	PATH=$_m_path
 	umask "$_m_umask"
-	[ "$_m_task_deadline" = 0 ] || export MUSTER_DEADLINE="$((_m_task_deadline / 1000))"
+	[ "$_m_slot_deadline" = 0 ] || export MUSTER_DEADLINE="$((_m_slot_deadline / 1000))"
 	"$_m_task"
 }
 
-_m_attend_task() {
-	_m_clock
-	if [ -n "$_m_stopping" ] || [ -e "$_m_run/claims/idle" ]; then _m_give_back; fi
-	_m_read_mail "$_m_number" _m_signal
-	if [ "$_m_kill_at" -gt 0 ]; then
-		[ "$_m_now" -lt "$_m_kill_at" ] || _m_signal KILL
+# _m_slot_keep_time moves the deadlines by the time for which the task could not run, and notes new kills for memory.
+_m_slot_keep_time() {
+	_m_clock_read
+	_m_slot_gap=$((_m_now - _m_slot_seen)) _m_slot_seen=$_m_now
+	if [ "$_m_slot_gap" -gt "$_m_slot_least_gap" ]; then
+		_m_slot_deadline=$((_m_slot_deadline + _m_slot_gap)) _m_deadline=$((_m_deadline > 0 ? _m_deadline + _m_slot_gap - 2000 : 0))
+	elif [ -n "$_m_slot_paused" ]; then
+		_m_slot_deadline=$((_m_slot_deadline + _m_slot_gap))
+	fi
+	if [ -n "$_m_kills_are_ours" ]; then
+		set -- "$_m_kills"
+		_m_memory_count
+		[ "$_m_kills" = "$1" ] || _m_slot_killed_at=$_m_now
+	fi
+}
+
+_m_slot_deliver() {
+	case $1 in
+	STOP) _m_slot_paused=1 ;;
+	CONT) _m_slot_paused='' ;;
+	esac
+	_m_process_signal "$1"
+}
+
+_m_slot_attend() {
+	_m_slot_keep_time
+	_m_record_send_output "$_m_number" "$_m_mine.$_m_out.out" "$_m_mine.$_m_err.err"
+	_m_slot_canceled=''
+	if [ -n "$_m_slot_mail$_m_slot_stopping" ]; then
+		_m_slot_mail=''
+		if [ -n "$_m_slot_stopping" ] || [ -e "$_m_run/claims/idle" ]; then _m_claims_give_back; fi
+		_m_process_read_mail "$_m_number" _m_slot_deliver
+		if [ -e "$_m_run/mail/cancel.$_m_number" ]; then _m_slot_canceled=1; fi
+	fi
+	if [ "$_m_slot_kill_at" -gt 0 ]; then
+		if [ "$_m_now" -ge "$_m_slot_kill_at" ]; then _m_process_signal KILL; fi
 		return 0
-	elif [ -n "$_m_stopping" ]; then
-		_m_why=interrupted
-	elif [ -e "$_m_run/mail/cancel.$_m_number" ]; then
-		_m_why=canceled
-	elif [ "$_m_task_walltime" -gt 0 ] && [ "$_m_now" -ge "$_m_task_deadline" ]; then
-		_m_why=timed-out
+	elif [ -n "$_m_slot_stopping" ]; then
+		_m_slot_why=interrupted
+	elif [ -n "$_m_slot_canceled" ]; then
+		_m_slot_why=canceled
+	elif [ "$_m_task_walltime" -gt 0 ] && [ "$_m_now" -ge "$_m_slot_deadline" ]; then
+		_m_slot_why=timed-out
 	else
 		return 0
 	fi
-	_m_kill_at=$((_m_now + _m_grace))
-	if [ -z "$_m_term" ] || [ -z "$_m_job_control" ]; then _m_signal TERM && _m_signal CONT; fi
+	_m_slot_kill_at=$((_m_now + _m_grace))
+	if [ -z "$_m_term" ] || [ -z "$_m_job_control" ]; then _m_process_signal TERM && _m_process_signal CONT; fi
 }
 
-_m_judge_task() {
-	_m_await_term
-	if [ "$_m_why" = exited ] && [ -n "$_m_term" ]; then
-		_m_why=interrupted
-	elif [ "$_m_code" != 0 ] && [ -s "$MUSTER_FAULT_FILE" ]; then
-		_m_why=not-started _m_code=-1
-		while IFS= read -r _m_line || [ -n "$_m_line" ]; do _m_message="$_m_message $_m_line"; done <"$MUSTER_FAULT_FILE"
-		true >"$MUSTER_FAULT_FILE"
-	elif [ "$_m_why" = exited ] && [ "$_m_code" = 137 ]; then
-		_m_ooms_before=$_m_ooms
-		_m_count_ooms
-		[ "$_m_ooms" = "$_m_ooms_before" ] || _m_why=out-of-memory
+_m_slot_judge() {
+	_m_process_await_term
+	_m_clock_read
+	if [ "$_m_slot_why" != exited ]; then
+		return 0
+	elif [ -n "$_m_term" ]; then
+		_m_slot_why=interrupted
+	elif [ "$_m_code" != 0 ] && [ -e "$MUSTER_FAULT_FILE" ]; then
+		_m_slot_why=not-started _m_code=-1
+		while IFS= read -r _m_slot_line || [ -n "$_m_slot_line" ]; do
+			_m_slot_message="$_m_slot_message $_m_slot_line"
+		done <"$MUSTER_FAULT_FILE"
+		rm -f "$MUSTER_FAULT_FILE"
+	elif [ "$_m_kills" = "$_m_slot_kills" ]; then
+		return 0
+	elif _m_slot_was_killed; then
+		_m_slot_why=out-of-memory _m_slot_message=' the kernel killed one of its processes for lack of memory'
+	else
+		_m_slot_message=' while it ran, the kernel killed a process of its allocation for lack of memory'
 	fi
 }
 
-# _m_archive appends the ring to the archive. The sizes that wc adds to the journal say where each output now lies.
-# If that fails, the ring is left as it is, and can still be read.
-_m_archive() {
-	[ -n "$_m_kept" ] || return 0
-	# shellcheck disable=SC2086 # the names are numbers and dots
-	if ! (cd "$_m_run" && cat $_m_kept >>"$_m_mine.archive" && exec wc -c $_m_kept >>"$_m_mine.journal"); then
-		_m_give_back
-		exit "$_m_cannot_record"
-	fi
-	_m_kept='' _m_ring=0
-	_m_clock
+# The slots of an allocation share one count of kills. So a kill is a task's own if the task ran alone, or if the task
+# died of SIGKILL just as the count rose, and was the first to fail after that.
+_m_slot_was_killed() {
+	[ "$_m_slots" -gt 1 ] || return 0
+	if [ "$_m_code" = 0 ] || [ "$((_m_slot_seen - _m_slot_killed_at))" -gt "$_m_slot_dying" ]; then return 1; fi
+	while [ "$((_m_slot_kills += 1))" -le "$_m_kills" ]; do
+		if _m_record_take "claims/kill.$_m_unit.$_m_slot_kills"; then
+			[ "$_m_code" = 137 ]
+			return
+		fi
+	done
+	return 1
 }

@@ -1,121 +1,145 @@
 # shellcheck shell=sh disable=SC2034,SC2154
 # One unit of a job, as the scheduler starts it: a plain job, an array element, a turn, or an allocation of a pack.
-# It exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
+# The unit exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
+#
+# Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_now
+#        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_element _m_newline _m_nothing_to_do _m_cannot_record
+# Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
+#        _m_lines
 
-_m_nothing_to_do=113
-_m_cannot_record=114
-
-# _m_unit_main FIRST ARRAY
+# _m_unit_main FIRST ARRAY LOG
 _m_unit_main() {
 	_m_umask=$(umask)
 	umask 077
-	_m_start_clock
-	_m_began=$_m_now
-	_m_identify
-	_m_unit=$1 _m_log=$_m_run/$1.log
-	[ -z "$2" ] || _m_unit=$(($1 + _m_element)) _m_log=$_m_log.$_m_element
-	_m_writer=$_m_native.$$ _m_rank='' _m_leads=1 _m_deadline=0
-	[ "$_m_walltime" = 0 ] || _m_deadline=$((_m_began + _m_walltime))
-	_m_direct=1
-	[ "$_m_kind" != pack ] && [ -z "$_m_each_rank" ] || _m_direct=
+	_m_clock_start
+	_m_sched_identify
+	_m_began=$_m_now _m_unit=$1 _m_log=$3 _m_writer=$_m_sched_id.$$ _m_rank='' _m_leads=1 _m_direct=1 _m_term=''
+	if [ -n "$2" ]; then _m_unit=$(($1 + _m_sched_element)) _m_log=$3.$_m_sched_element; fi
+	if [ "$_m_kind" = pack ] || [ "$_m_each_rank" -gt 0 ]; then _m_direct=''; fi
 
-	[ ! -e "$_m_run/$_m_unit.claim" ] || exit "$_m_nothing_to_do"
+	_m_unit_leave_if_claimed
 	if [ "$_m_kind" = resume ] && [ "$_m_unit" -gt 0 ]; then
-		_m_await_turn || exit "$_m_nothing_to_do"
-	elif ! _m_await_parents; then
-		_m_decline 'state failed' 'cause upstream' "message job $_m_parent did not succeed"
+		_m_outcome_await_turn || exit "$_m_nothing_to_do"
+	elif ! _m_job_await_parents; then
+		_m_unit_decline "$_m_nothing_to_do" 'state failed' 'cause upstream' "message job $_m_parent did not succeed"
 	fi
-	_m_look_again "$_m_run/mail"
-	! _m_canceled || _m_decline 'state canceled'
+	_m_record_look_again "$_m_run/mail"
+	if _m_supervise_is_canceled; then _m_unit_decline "$_m_nothing_to_do" 'state canceled'; fi
 
-	_m_set_traps
-	_m_claim
-	_m_count_ooms
-	_m_ooms_before=$_m_ooms
-	_m_stream=$_m_unit
-	[ "$_m_kind" != resume ] || _m_stream=0
-	_m_supervise command "$_m_stream.out" "$_m_stream.err"
-	_m_conclude
-	_m_withdraw_spares
+	_m_supervise_set_traps
+	_m_unit_claim
+	_m_unit_set_deadline
+	_m_unit_output=$_m_unit
+	if [ "$_m_kind" = resume ]; then _m_unit_output=0; fi
+	_m_supervise_run "$_m_unit_output.out" "$_m_unit_output.err"
+	_m_unit_conclude
 	exit "$_m_code"
 }
 
-# _m_decline LINE... ends a unit that must not run, with a claim that is its verdict too.
-_m_decline() {
-	_m_clock
-	_m_publish "$_m_unit.claim" "time $_m_now" "$@"
-	exit "$_m_nothing_to_do"
+_m_unit_leave_if_claimed() {
+	if [ -e "$_m_run/$_m_unit.claim" ]; then exit "$_m_nothing_to_do"; fi
 }
 
-_m_claim() {
-	_m_nodes=$(_m_hosts)
-	_m_clock
-	# shellcheck disable=SC2086,SC2116 # this puts the names on one line
-	if ! _m_publish "$_m_unit.claim" "time $_m_now" "native $_m_native" "nodes $(echo $_m_nodes)"; then
-		[ ! -e "$_m_run/$_m_unit.claim" ] || exit "$_m_nothing_to_do"
+# _m_unit_decline EXIT LINE... ends a unit that must not run, with a claim that is its verdict too.
+_m_unit_decline() {
+	_m_code=$1
+	shift
+	_m_clock_read
+	_m_record_ensure "$_m_unit.claim" "time $_m_now" "$@" && _m_record_announce ended
+	exit "$_m_code"
+}
+
+_m_unit_claim() {
+	_m_unit_nodes=$(_m_sched_hosts) _m_unit_deaf=''
+	if [ "$_m_kind" = pack ] || [ -z "${BASH_VERSION-}" ]; then _m_process_hears || _m_unit_deaf=deaf; fi
+	if ! _m_clock_persist _m_unit_try_claim; then
 		echo "muster: cannot write in $_m_run" >&2
-		exit "$_m_cannot_record"
+		_m_unit_decline "$_m_cannot_record" 'state failed' 'cause not-started' 'unwritable'
 	fi
-	for _m_name in $_m_nodes; do
-		_m_count=0
-		while [ "$((_m_count += 1))" -le "$_m_ranks" ]; do echo "$_m_name"; done
-	done >"$_m_run/$_m_unit.hosts"
+	_m_record_announce begun
+	_m_clock_persist _m_unit_write_hosts
 }
 
-# _m_conclude records the verdict or, where only the scheduler knows the cause, just the exit code.
-_m_conclude() {
-	MUSTER_FAULT_FILE=$_m_run/$_m_unit.fault
-	_m_count_ooms
-	_m_look_again "$_m_run/mail"
-	if _m_read "mail/stop.$_m_unit"; then
+_m_unit_try_claim() {
+	_m_clock_read
+	# shellcheck disable=SC2086,SC2116 # this puts the names on one line
+	_m_record_publish "$_m_unit.claim" "time $_m_now" "native $_m_sched_id" "nodes $(echo $_m_unit_nodes)" $_m_unit_deaf && return 0
+	_m_unit_leave_if_claimed
+	return 1
+}
+
+_m_unit_write_hosts() {
+	for _m_unit_node in $_m_unit_nodes; do
+		_m_unit_count=0
+		while [ "$((_m_unit_count += 1))" -le "$_m_ranks" ]; do echo "$_m_unit_node" || return 1; done
+	done >"$_m_run/$_m_unit.hosts"
+} 2>/dev/null
+
+# The walltime starts now, after the wait for parents. The scheduler's limit has been running since the unit began.
+_m_unit_set_deadline() {
+	_m_deadline=0 _m_latest=0
+	[ "$_m_walltime" -gt 0 ] || return 0
+	_m_clock_read
+	_m_latest=$((_m_began + _m_usable))
+	_m_deadline=$((_m_now + _m_walltime < _m_latest ? _m_now + _m_walltime : _m_latest))
+}
+
+# _m_unit_conclude records the verdict or, where only the scheduler knows the cause, just the exit code.
+_m_unit_conclude() {
+	_m_record_look_again "$_m_run/mail"
+	if _m_record_read "$_m_run/mail/stop.$_m_unit"; then
 		# A failed rank has left its code there, which comes last and so counts.
 		_m_lines="exit $_m_code$_m_newline$_m_lines"
 		[ "$_m_code" != 0 ] || _m_code=143
-	elif [ -s "$MUSTER_FAULT_FILE" ]; then
-		_m_not_started
-		_m_state=failed
 	else
-		_m_judge_exit
+		_m_supervise_judge "$_m_run/$_m_unit.fault"
 	fi
-	_m_name=verdict
-	[ -n "$_m_state" ] || _m_name='exit'
-	_m_publish "$_m_unit.$_m_name" "$_m_lines" "time $_m_ended"
-}
-
-# _m_judge_exit sets _m_state and _m_lines for a command that ended by itself.
-_m_judge_exit() {
-	_m_state=failed _m_lines="exit $_m_code"
-	if [ -n "$_m_term" ]; then
-		_m_state='' _m_lines="$_m_lines${_m_newline}outside" _m_code=143
-	elif [ "$_m_code" = 0 ]; then
-		_m_state=succeeded _m_lines="$_m_lines${_m_newline}state succeeded"
-	elif [ "$_m_kind" = resume ] && _m_asks_for_turn; then
-		_m_lines="$_m_lines${_m_newline}state failed${_m_newline}cause timed-out${_m_newline}message it asked for another turn"
-	elif [ "$_m_kind" = pack ] && [ "$_m_code" = "$_m_work_left" ]; then
-		_m_lines="state failed${_m_newline}cause timed-out${_m_newline}message no allocation had time left for it"
-	elif [ "$_m_code" = 137 ] || [ "$_m_ooms" != "$_m_ooms_before" ]; then
-		_m_state=
-	else
-		_m_lines="$_m_lines${_m_newline}state failed${_m_newline}cause exited"
+	_m_unit_record=verdict
+	[ -n "$_m_state" ] || _m_unit_record='exit'
+	_m_clock_persist _m_record_ensure "$_m_unit.$_m_unit_record" "$_m_lines" "time $_m_ended" "$(_m_unit_describe_output)" || return
+	_m_record_announce ended
+	if _m_record_read "$_m_run/$_m_unit.verdict"; then
+		_m_unit_delete_spares
+		_m_unit_tidy
 	fi
 }
 
-_m_asks_for_turn() {
-	[ "$_m_code" = 75 ] || {
-		[ "$_m_warn" -gt 0 ] && [ "$_m_ended" -ge "$((_m_deadline - _m_warn))" ] &&
-			[ "$_m_code" -gt 128 ] && [ "$(kill -l "$_m_code" 2>/dev/null)" = USR1 ]
-	}
+# _m_unit_describe_output prints the lines by which a client tells purged files from files that never were.
+_m_unit_describe_output() {
+	if [ "$_m_kind" = pack ]; then
+		cd "$_m_run" && wc -c "$_m_unit".*.journal 2>/dev/null | sed -n 's/^ *\([0-9]*\) [0-9]*\.\([0-9]*\)\.journal$/cut \2 \1/p'
+		return
+	fi
+	for _m_unit_stream in out err; do
+		if [ -s "$_m_run/$_m_unit_output.$_m_unit_stream" ] || [ -e "$_m_run/$_m_unit_output.std$_m_unit_stream" ]; then
+			echo "output $_m_unit_stream"
+		fi
+	done
 }
 
-# Later turns and allocations are queued up front. A client would withdraw them too, but none need be alive.
-_m_withdraw_spares() {
-	[ "$_m_units" -gt 1 ] && _m_read "$_m_unit.verdict" || return 0
+# Later turns and allocations are queued up front. A client would delete them too, but none need be alive.
+_m_unit_delete_spares() {
+	[ "$_m_units" -gt 1 ] || return 0
 	case $_m_kind.$_m_state.$_m_cause in
 	resume.failed.timed-out) return 0 ;;
-	resume.* | pack.succeeded.) ;;
+	resume.*) ;;
+	pack.succeeded.) _m_record_take claims/spares || return 0 ;;
 	*) return 0 ;;
 	esac
 	set -- "$_m_run"/mail/needed-by.*
-	[ -z "$_m_keep_spares" ] || [ ! -e "$1" ] || return 0
-	_m_withdraw "$_m_tag"
+	if [ -z "$_m_keep_spares" ] || [ ! -e "$1" ]; then _m_sched_delete_waiting "$_m_nonce"; fi
+}
+
+# _m_unit_tidy removes what nobody will read again. Turns share their output files, so those stay even if empty.
+_m_unit_tidy() {
+	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.tick"
+	[ -s "$_m_log" ] || set -- "$@" "$_m_log"
+	for _m_unit_stream in out err; do
+		if [ "$_m_kind" != resume ] && [ ! -s "$_m_run/$_m_unit.$_m_unit_stream" ]; then
+			set -- "$@" "$_m_run/$_m_unit.$_m_unit_stream"
+		fi
+	done
+	if [ "$_m_each_rank" -gt 0 ]; then set -- "$@" "$_m_run/$_m_unit".rank.*.done; fi
+	if [ "$_m_kind" = plain ]; then set -- "$@" "$_m_run/0.job" "$_m_run/script" "$_m_run/launch.sh"; fi
+	rm -f "$@"
 }

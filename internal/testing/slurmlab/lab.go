@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/backends/slurm"
+	"github.com/muster/muster/internal/testing/nfslab"
 	"github.com/muster/muster/internal/testing/testtool"
 )
 
@@ -177,7 +178,7 @@ func (l *Lab) Env() []string {
 // Options returns the options of an executor on this lab, which polls often and keeps its state under Dir.
 func (l *Lab) Options() slurm.Options {
 	return slurm.Options{
-		StateDir:    l.path("records"),
+		StateDir:    nfslab.Relocate(l.path("records")),
 		Env:         l.Env(),
 		Poll:        250 * time.Millisecond,
 		RecordGrace: 3 * time.Second,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/interruption"
 	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/resources"
 )
@@ -141,7 +142,7 @@ func (j *Job) count(unit int, from executor.State, to *Progress) {
 func (j *Job) lose(when time.Time) {
 	for unit := range j.units {
 		p := j.Progress(unit)
-		p.Message = "the process that submitted the job ended before the job did"
+		p.Message = interruption.Crashed
 		p.State, p.Cause, p.ExitCode = executor.Failed, executor.Lost, -1
 		p.Ended = slices.MaxFunc([]time.Time{when, j.Submitted, p.Started}, time.Time.Compare)
 		j.Apply(Event{Unit: unit, Progress: &p})

@@ -1,0 +1,156 @@
+package jobscript
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/jobenv"
+	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/shell"
+)
+
+// tasksPerFile bounds what a shell holds in memory, and so what each of its forks costs.
+const tasksPerFile = 256
+
+// Script is all that the [Library] needs to know about one job. job.sh says what each value means to it.
+type Script struct {
+	ID    executor.ID
+	Nonce string
+	Kind  Kind
+	Units int
+	Shell string // the preferred one
+
+	Process launch.Process
+	Command []string // a task's arguments are appended
+	Wrapped bool     // Command only starts the real one, and passes no signal on
+
+	Tasks []executor.Task
+	Only  []int // the indices of those to run; the records number them from 0
+
+	Stdout, Stderr string // shell words, or empty
+	Append         bool
+
+	Clock         Clock
+	Grace         time.Duration
+	Warn          time.Duration
+	WarnsWithTerm bool
+	RecordGrace   time.Duration
+
+	Nodes        int
+	Ranks        int // per node
+	EachRank     int // how many copies Launcher starts; 0 without one
+	Launcher     []string
+	RelaysOutput bool
+
+	Slots, Chunk, GPUs int // of a pack; GPUs is per task
+	TaskWalltime       time.Duration
+
+	Parents    []Parent
+	KeepSpares bool
+}
+
+// Clock says when a unit is stopped, and by whom. It is zero if the walltime is left to the site.
+type Clock struct {
+	Walltime time.Duration // how long the command may run
+	Usable   time.Duration // how long after the unit's start the command is told to stop, at the latest
+	Granted  time.Duration // the scheduler's limit
+	Own      bool          // the script stops the command; otherwise the scheduler does
+}
+
+// Parent is a job whose outcome the script waits for.
+type Parent struct {
+	ID           executor.ID
+	Nonce        string
+	Kind         Kind
+	Units, Tasks int
+	AnyOutcome   bool
+}
+
+// Launch returns the file that the library reads first. It holds the variables' values.
+func (s Script) Launch() string {
+	var b strings.Builder
+	b.WriteString(s.Process.Definitions())
+	fmt.Fprintf(&b, "_m_id=%s _m_nonce=%s _m_kind=%s _m_shell=%s\n", s.ID, s.Nonce, s.Kind, shell.Quote(s.Shell))
+	count := func(name string, n int) {
+		if n != 0 {
+			fmt.Fprintf(&b, "_m_%s=%d\n", name, n)
+		}
+	}
+	millis := func(name string, d time.Duration) { count(name, int(d.Milliseconds())) }
+	set := func(name string, on bool) {
+		if on {
+			count(name, 1)
+		}
+	}
+	count("units", s.Units)
+	count("tasks", len(s.Only))
+	count("tasks_per_file", tasksPerFile)
+	count("ranks", s.Ranks)
+	count("host_lines", s.Nodes*s.Ranks)
+	count("each_rank", s.EachRank)
+	count("slots", s.Slots)
+	count("chunk", s.Chunk)
+	count("gpus", s.GPUs)
+	millis("walltime", s.Clock.Walltime)
+	millis("usable", s.Clock.Usable)
+	millis("granted", s.Clock.Granted)
+	millis("task_walltime", s.TaskWalltime)
+	millis("grace", s.Grace)
+	millis("warn", s.Warn)
+	millis("record_grace", s.RecordGrace)
+	// Every rank reads the mail, so many ranks do so less often.
+	millis("tick", time.Second*time.Duration(min(1+s.EachRank/100, 10)))
+	set("own_clock", s.Clock.Own)
+	set("wrapped", s.Wrapped)
+	set("warns_with_term", s.WarnsWithTerm)
+	set("append", s.Append)
+	set("redirects", s.Stdout+s.Stderr != "")
+	set("keep_spares", s.KeepSpares)
+	set("relays_output", s.RelaysOutput)
+	s.writeFunctions(&b)
+	return b.String()
+}
+
+func (s Script) writeFunctions(b *strings.Builder) {
+	redirect := ""
+	if s.Stdout+s.Stderr != "" {
+		redirect = "_m_command_redirect; "
+		fmt.Fprintf(b, "_m_job_name_outputs() { _m_stdout=%s _m_stderr=%s; }\n", s.Stdout, s.Stderr)
+	}
+	fmt.Fprintf(b, "_m_job_start() { %s_m_exec %s \"$@\"; }\n", redirect, shell.Join(s.Command))
+	if s.EachRank > 0 {
+		fmt.Fprintf(b, "_m_job_launch() { %s \"$@\"; }\n", shell.Join(s.Launcher))
+	}
+	if len(s.Parents) > 0 {
+		b.WriteString("_m_job_await_parents() {\n")
+		for _, p := range s.Parents {
+			fmt.Fprintf(b, "\t_m_outcome_await_parent %s %s %s %d %d %s || return\n",
+				p.ID, shell.Quote(p.Nonce), p.Kind, p.Units, p.Tasks, flag(p.AnyOutcome))
+		}
+		b.WriteString("}\n")
+	}
+}
+
+// TaskFiles yields, in order, the files that hold the tasks' arguments and variables. Each task has a function of its
+// own, since bash copies the whole of a function at every call.
+func (s Script) TaskFiles() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var text []byte
+		for indices := range slices.Chunk(s.Only, tasksPerFile) {
+			text = text[:0]
+			for i, index := range indices {
+				task := s.Tasks[index]
+				env := append(launch.Entries(task.Env), jobenv.Task+"="+strconv.Itoa(index))
+				text = fmt.Appendf(text, "_m_job_task_%d() { %s; _m_job_start %s; }\n", i, launch.Export(env), shell.Join(task.Args))
+			}
+			if !yield(slices.Clone(text)) {
+				return
+			}
+		}
+	}
+}
