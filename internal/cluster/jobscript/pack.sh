@@ -15,7 +15,7 @@ _m_pack_main() {
 	_m_command_take_context "$@"
 	umask 077
 	_m_pack_stopping=''
-	trap _m_pack_stopping=1 TERM USR2
+	trap _m_pack_stopping=USR2 TERM USR2
 	_m_process_find_unmute
 	_m_pack_slot=-1 _m_pack_pids='' _m_pack_slots=''
 	while [ "$((_m_pack_slot += 1))" -lt "$_m_slots" ] && [ -z "$_m_pack_stopping" ]; do
@@ -40,17 +40,19 @@ _m_pack_main() {
 }
 
 # _m_pack_tick wakes each slot whose task has run for a whole tick: with VTALRM if there may be mail for it, and else
-# with ALRM, for its clock. A slot between quick tasks is left alone, since it looks for itself.
+# with ALRM, for its clock. A slot between quick tasks is left alone, since it looks for itself. Of two signals that
+# come at once, bash may lose one, so once the allocation is stopping the slots get only the signal that said so.
 _m_pack_tick() {
 	trap 'kill -KILL "$!" 2>/dev/null; exit' ALRM
-	trap _m_pack_stopping=1 TERM USR2
+	trap _m_pack_stopping=TERM TERM
+	trap '_m_pack_stopping=${_m_pack_stopping:-USR2}' USR2
 	_m_pack_stamp=$_m_run/$_m_unit.tick
 	while [ -n "$_m_pack_slots" ]; do
 		# NFS 4.2 does not change the time of an empty file that is truncated, so a byte is written. Asking for the size
 		# sends it, and the time is then the file server's, as a journal's is.
 		{ echo 1<>"$_m_pack_stamp" && [ -s "$_m_pack_stamp" ]; } 2>/dev/null || rm -f "$_m_pack_stamp"
 		_m_clock_nap 1000
-		_m_pack_mail=$_m_pack_stopping
+		_m_pack_mail=''
 		for _m_pack_letter in "$_m_run"/mail/cancel* "$_m_run"/mail/signal.*; do
 			if [ -e "$_m_pack_letter" ]; then _m_pack_mail=1 && break; fi
 		done
@@ -74,6 +76,8 @@ _m_pack_tick_slot() {
 	# shellcheck disable=SC3013
 	if [ ! -e "$_m_pack_journal" ] || { [ -e "$_m_pack_stamp" ] && [ "$_m_pack_journal" -nt "$_m_pack_stamp" ]; }; then
 		return 0
+	elif [ -n "$_m_pack_stopping" ]; then
+		kill "-$_m_pack_stopping" "$2" 2>/dev/null
 	elif [ -n "$_m_pack_mail" ] || { [ -s "$_m_pack_hold" ] && [ -e "$_m_run/claims/idle" ]; }; then
 		kill -VTALRM "$2" 2>/dev/null
 	else

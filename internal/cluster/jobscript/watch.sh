@@ -11,7 +11,8 @@ _m_watch_least_gap=3000
 # _m_watch_run OUT ERR
 _m_watch_run() {
 	trap '[ "$!" = "$_m_child" ] || kill -KILL "$!" 2>/dev/null; exit' ALRM
-	trap _m_term=1 TERM
+	# Of two signals that come at once, bash may lose one. The job's shell also hears CONT, so it is told again.
+	trap '_m_term=1; [ -n "$_m_warns_with_term" ] || kill -TERM "$$" 2>/dev/null' TERM
 	trap : HUP INT QUIT USR1 USR2
 	_m_writer=$_m_writer.watcher _m_term=''
 	_m_watch_told='' _m_watch_warned='' _m_watch_paused='' _m_watch_kill_at=0 _m_watch_added=0 _m_watch_granted=$_m_granted
