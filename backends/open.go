@@ -23,6 +23,9 @@ import (
 type Options struct {
 	Site   executor.Site
 	Logger *slog.Logger // hears of scheduler calls and retries; nil discards
+	// Config names a TOML file of sites, which [Sites] describes. Open then also takes a site's name in place of a URL,
+	// and "" for the file's default.
+	Config string
 }
 
 // Open returns the executor that url describes, which must be closed. It contacts nothing.
@@ -36,10 +39,12 @@ type Options struct {
 // Options follow a question mark, as in "slurm:?queue=gpu&account=lab&state=/scratch/me", and win over opts. Each
 // sets the field of the same meaning in [executor.Site] or in the backend's Options:
 //
-//	every backend   namespace, queue, account, setup, container-runtime, gpu-names (MODEL:NAME,...)
+//	every backend   namespace, queue, account, qos, native (repeatable), setup, container-runtime,
+//	                gpu-names (MODEL:NAME,...), check (false for no check against the site)
 //	local           state, cores, memory, gpus (MODEL,...)
 //	slurm and PBS   state, env (NAME=value, repeatable), poll, record-grace, timeout
-//	pbspro, pbs     gpu-resource
+//	slurm           whole-nodes, gpu-option
+//	pbspro, pbs     gpu-resource, no-select
 //	googlebatch     zones (ZONE,...), spot, machine-type, service-account, network, subnetwork, no-external-ip,
 //	                boot-disk-type, boot-disk-size, boot-disk-image, poll
 //
@@ -49,6 +54,23 @@ type Options struct {
 // An unknown scheme or option, a repeated option and an unreadable value are each a *resources.Error of the kind
 // [resources.ErrInvalid], and all are reported at once.
 func Open(url string, opts Options) (executor.Executor, error) {
+	var err error
+	if opts.Config != "" && !strings.Contains(url, ":") {
+		if url, err = urlOf(url, opts.Config); err != nil {
+			return nil, err
+		}
+	}
+	open, err := prepare(url, opts)
+	if err != nil {
+		return nil, err
+	}
+	return open()
+}
+
+type builder func() (executor.Executor, error)
+
+// prepare reads a URL, and touches nothing.
+func prepare(url string, opts Options) (builder, error) {
 	a, err := parseAddress(url)
 	if err != nil {
 		return nil, err
@@ -56,7 +78,7 @@ func Open(url string, opts Options) (executor.Executor, error) {
 	return openers[a.scheme](a, opts)
 }
 
-var openers = map[string]func(address, Options) (executor.Executor, error){
+var openers = map[string]func(address, Options) (builder, error){
 	"local":            opener(localOptions, local.New),
 	"slurm":            opener(slurmOptions, slurm.New),
 	"pbs":              opener(pbsOptions, pbs.New),
@@ -65,13 +87,10 @@ var openers = map[string]func(address, Options) (executor.Executor, error){
 	"googlebatch":      opener(batchOptions, googlebatch.New),
 }
 
-func opener[O any](read func(address, Options) (O, error), build func(O) (executor.Executor, error)) func(address, Options) (executor.Executor, error) {
-	return func(a address, opts Options) (executor.Executor, error) {
+func opener[O any](read func(address, Options) (O, error), build func(O) (executor.Executor, error)) func(address, Options) (builder, error) {
+	return func(a address, opts Options) (builder, error) {
 		o, err := read(a, opts)
-		if err != nil {
-			return nil, err
-		}
-		return build(o)
+		return func() (executor.Executor, error) { return build(o) }, err
 	}
 }
 

@@ -38,12 +38,13 @@ func assertAllSet[O any](t *testing.T, options O, except ...string) {
 
 func TestEveryOption(t *testing.T) {
 	site := read(t, slurmOptions, "slurm:?namespace=n&queue=gpu&account=lab&setup=module+load%20g%2B%2B;+ulimit+-c+0"+
-		"&container-runtime=podman&gpu-names=a100:A100_80GB,t4:tesla", Options{}).Site
+		"&container-runtime=podman&gpu-names=a100:A100_80GB,t4:tesla&qos=long&native=-C&native=a,queue=b&check=false", Options{}).Site
 	assert.Equal(t, executor.Site{
 		Namespace: "n", Queue: "gpu", Account: "lab", Setup: "module load g++; ulimit -c 0", ContainerRuntime: "podman",
 		GPUNames: map[string]string{"a100": "A100_80GB", "t4": "tesla"},
+		QOS:      "long", Native: []string{"-C", "a,queue=b"}, Inventory: &resources.Inventory{},
 	}, site)
-	assertAllSet(t, site, "Inventory")
+	assertAllSet(t, site)
 
 	l := read(t, localOptions, "local:?state=/tmp/a%26b&cores=4&memory=8G&gpus=t4,t4", Options{})
 	assert.Equal(t, local.Options{StateDir: "/tmp/a&b", Cores: 4, Memory: 8 * resources.GiB, GPUs: []string{"t4", "t4"}}, l)
@@ -51,16 +52,16 @@ func TestEveryOption(t *testing.T) {
 	assert.Equal(t, []string{}, read(t, localOptions, "local://?gpus=", Options{}).GPUs, "none, where nil is all")
 
 	const cluster = "://me@login/?state=~/jobs&env=A=1&env=B=x=y&poll=5s&record-grace=2m&timeout=1m30s"
-	s := read(t, slurmOptions, "SLURM"+cluster, Options{})
+	s := read(t, slurmOptions, "SLURM"+cluster+"&whole-nodes&gpu-option=gpus", Options{})
 	assert.Equal(t, slurm.Options{
 		SSH: "me@login", StateDir: "~/jobs", Env: []string{"A=1", "B=x=y"},
-		Poll: 5 * time.Second, RecordGrace: 2 * time.Minute, Timeout: 90 * time.Second,
+		Poll: 5 * time.Second, RecordGrace: 2 * time.Minute, Timeout: 90 * time.Second, WholeNodes: true, GPUOption: "gpus",
 	}, s)
 	assertAllSet(t, s)
 
-	p := read(t, pbsOptions, "pbspro"+cluster+"&gpu-resource=gpu_model", Options{})
+	p := read(t, pbsOptions, "pbspro"+cluster+"&gpu-resource=gpu_model&no-select", Options{})
 	assert.Equal(t, pbs.Options{
-		Dialect: pbs.Pro, GPUResource: "gpu_model", SSH: s.SSH, StateDir: s.StateDir, Env: s.Env,
+		Dialect: pbs.Pro, GPUResource: "gpu_model", NoSelect: true, SSH: s.SSH, StateDir: s.StateDir, Env: s.Env,
 		Poll: s.Poll, RecordGrace: s.RecordGrace, Timeout: s.Timeout,
 	}, p)
 	assertAllSet(t, p)
@@ -117,7 +118,7 @@ func TestRefusals(t *testing.T) {
 		"slurm:?state=/100%":              "write %25",
 		"slurm:?qeue=gpu":                 `URL: slurm has no option "qeue": did you mean "queue"?`,
 		"slurm:?partition=gpu":            `did you mean "queue"?`,
-		"slurm:?spot=true":                "it has namespace, queue, account, setup, container-runtime, gpu-names, state, env, poll",
+		"slurm:?spot=true":                "it has namespace, queue, account, setup, container-runtime, gpu-names, qos, native",
 		"slurm:?queue=a&queue=b":          "URL option queue: is given twice",
 		"slurm:?queue":                    "URL option queue: has no value",
 		"slurm:?queue=gpu,account=lab":    `separate options with "&"`,

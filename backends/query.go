@@ -22,6 +22,7 @@ type option struct {
 	set        func(value string) bool // reports whether the value is readable
 	repeatable bool
 	secret     bool   // no error shows the value
+	recent     bool   // it came after the first release, whose valid URLs may hold its name in a value
 	alone      string // the value that the bare name stands for, if any
 }
 
@@ -44,7 +45,7 @@ func (a address) apply(common []option, own ...option) error {
 			errs = append(errs, a.unknown(name, options))
 		case seen[name] && !options[i].repeatable:
 			errs = append(errs, refusal.Invalid("URL option "+name, "is given twice", "give it once"))
-		case slices.ContainsFunc(options, func(next option) bool { return next.hidesIn(escaped) }):
+		case !options[i].repeatsVerbatim() && slices.ContainsFunc(options, func(next option) bool { return !next.recent && next.hidesIn(escaped) }):
 			errs = append(errs, refusal.Invalid("URL option "+name, "runs into the next option", `separate options with "&", or write "=" as %3D`))
 		default:
 			errs = append(errs, options[i].read(escaped, hasValue))
@@ -92,6 +93,35 @@ func (o option) read(escaped string, hasValue bool) error {
 // hidesIn catches "queue=gpu,account=lab", which would otherwise name a queue.
 func (o option) hidesIn(value string) bool {
 	return slices.ContainsFunc([]string{",", ";", "?"}, func(wrong string) bool { return strings.Contains(value, wrong+o.name+"=") })
+}
+
+// repeatsVerbatim reports whether the values are another program's words, which may look like options of a URL.
+func (o option) repeatsVerbatim() bool { return o.recent && o.repeatable }
+
+func recent(options ...option) []option {
+	for i := range options {
+		options[i].recent = true
+	}
+	return options
+}
+
+// words adds to a copy, since the list is the caller's.
+func words(name string, field *[]string) option {
+	return option{name: name, form: "WORD", repeatable: true, set: func(value string) bool {
+		*field = append(slices.Clip(*field), value)
+		return value != ""
+	}}
+}
+
+// checking turns the check against the site off, by an inventory that knows nothing.
+func checking(name string, field **resources.Inventory) option {
+	return option{name: name, form: "true or " + name + "=false", alone: "true", set: func(value string) bool {
+		on, err := strconv.ParseBool(value)
+		if !on {
+			*field = &resources.Inventory{}
+		}
+		return err == nil
+	}}
 }
 
 func parsed[T any](name, form string, field *T, parse func(string) (T, error)) option {

@@ -14,10 +14,10 @@ import (
 )
 
 func siteOptions(s *executor.Site) []option {
-	return []option{
+	return append([]option{
 		text("namespace", &s.Namespace), text("queue", &s.Queue), text("account", &s.Account), text("setup", &s.Setup),
 		text("container-runtime", &s.ContainerRuntime), renames("gpu-names", &s.GPUNames),
-	}
+	}, recent(text("qos", &s.QOS), words("native", &s.Native), checking("check", &s.Inventory))...)
 }
 
 func localOptions(a address, opts Options) (local.Options, error) {
@@ -35,7 +35,8 @@ func slurmOptions(a address, opts Options) (slurm.Options, error) {
 	o := slurm.Options{Site: opts.Site, Logger: opts.Logger}
 	var placeErr error
 	o.SSH, placeErr = a.sshDestination()
-	err := a.apply(siteOptions(&o.Site), text("state", &o.StateDir), variable("env", &o.Env),
+	err := a.apply(append(siteOptions(&o.Site), recent(toggle("whole-nodes", &o.WholeNodes), text("gpu-option", &o.GPUOption))...),
+		text("state", &o.StateDir), variable("env", &o.Env),
 		duration("poll", &o.Poll), duration("record-grace", &o.RecordGrace), duration("timeout", &o.Timeout))
 	return o, errors.Join(placeErr, err)
 }
@@ -47,7 +48,8 @@ func pbsOptions(a address, opts Options) (pbs.Options, error) {
 	}
 	var placeErr error
 	o.SSH, placeErr = a.sshDestination()
-	err := a.apply(siteOptions(&o.Site), text("state", &o.StateDir), variable("env", &o.Env), text("gpu-resource", &o.GPUResource),
+	err := a.apply(append(siteOptions(&o.Site), recent(toggle("no-select", &o.NoSelect))...),
+		text("state", &o.StateDir), variable("env", &o.Env), text("gpu-resource", &o.GPUResource),
 		duration("poll", &o.Poll), duration("record-grace", &o.RecordGrace), duration("timeout", &o.Timeout))
 	return o, errors.Join(placeErr, err)
 }

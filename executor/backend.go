@@ -34,8 +34,8 @@ type Backend interface {
 
 	// Submit stores the job and its Fingerprint under its ID, and queues it, at most once. If the ID is taken by
 	// the same fingerprint, it completes whatever an earlier call left undone; if by another, it returns
-	// ErrConflict. The core calls it again after ErrUnavailable. Any other error, an ended context aside, must
-	// leave the ID free.
+	// ErrConflict. The core calls it again after ErrUnavailable, unless that is ErrQueueFull. That and any other
+	// error, an ended context aside, must leave the ID free.
 	Submit(ctx context.Context, job CheckedJob) error
 
 	// Status asks the scheduler about jobs and tasks, in a number of calls that does not grow with theirs, and
@@ -109,6 +109,7 @@ type Capabilities struct {
 	OutputFiles  bool // Job.Stdout and Job.Stderr
 	Queue        bool
 	Account      bool
+	QOS          bool
 	MultiNode    bool // Resources.Nodes above 1
 	Ranks        bool // Resources.Ranks above 1
 	Disk         bool
@@ -152,8 +153,8 @@ type CheckedJob struct {
 // ID is the ID to store the job under. In a Plan for a job with no Key it is an example.
 func (c CheckedJob) ID() ID { return c.id }
 
-// Job is a private copy of the caller's job, with these changes. Resources is Spec().Request(). Queue and Account
-// are those to use, or empty for the site's default. Native holds this backend's options alone. With Tasks, Only
+// Job is a private copy of the caller's job, with these changes. Resources is Spec().Request(). Queue, Account and QOS
+// are those to use, or empty for the site's choice. Native holds this backend's options alone, after Site.Native. With Tasks, Only
 // lists every index to run, in ascending order. Pack is zero, or has Allocations and Slots of at least 1 and
 // no more than the tasks can fill.
 func (c CheckedJob) Job() Job { return c.job }
@@ -171,7 +172,8 @@ func (c CheckedJob) Allocation() resources.Request {
 	return c.job.Pack.allocation(c.spec.Request())
 }
 
-// Queue is the inventory's entry for the queue that the job was fitted to, or zero if it was not checked.
+// Queue is the inventory's entry for the queue that the job was fitted to, or zero if it was not checked. Its Limits
+// and its MaxWalltime are all that hold for the job there, those of its account and its QOS included.
 func (c CheckedJob) Queue() resources.Queue { return c.queue }
 
 // Fingerprint identifies the caller's job without revealing it: under 1 KiB of letters, digits, '=' and ','.

@@ -19,6 +19,7 @@ func (p *problems) unsupported(job Job, caps Capabilities) {
 	p.need(job.Stderr != "", caps.OutputFiles, caps, "Stderr", "cannot write output to a file")
 	p.need(job.Queue != "", caps.Queue, caps, "Queue", "has no queues")
 	p.need(job.Account != "", caps.Account, caps, "Account", "has no accounts")
+	p.need(job.QOS != "", caps.QOS, caps, "QOS", "has no qualities of service")
 	p.need(r.Nodes > 1, caps.MultiNode, caps, "Nodes", "runs a job on one node")
 	p.need(r.Ranks > 1, caps.Ranks, caps, "Ranks", "has no ranks")
 	p.need(r.Disk != 0, caps.Disk, caps, "Disk", "cannot provide scratch space")

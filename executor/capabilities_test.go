@@ -23,7 +23,7 @@ func TestEachMissingCapabilityRefusesItsFieldsByName(t *testing.T) {
 		if capability.Type.Kind() != reflect.Bool || slices.Contains([]string{"Signal", "FitsItself", "PackAllocates", "KeepsCancelReason"}, name) {
 			continue
 		}
-		b, job := newStub(), everything()
+		b, job := newStub(), withLaterFields(everything())
 		reflect.ValueOf(&b.caps).Elem().FieldByName(name).SetBool(false)
 		if name != "Tasks" {
 			job.Tasks, job.Only, job.Pack = nil, nil, executor.Pack{}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,7 +17,7 @@ import (
 
 // Options configures [New].
 type Options struct {
-	// Site gives the core Queue, Account, GPUNames and Inventory. The backend must apply the rest itself.
+	// Site gives the core Queue, Account, QOS, Native, GPUNames and Inventory. The backend must apply the rest itself.
 	Site Site
 	// Logger hears of outages and retries, never of a job's arguments or variables. Nil discards.
 	Logger *slog.Logger
@@ -42,7 +43,7 @@ func New(b Backend, opts Options) (Executor, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 	c := &core{backend: b, caps: caps, site: opts.Site, log: log.With("backend", caps.Name)}
-	c.site.GPUNames = maps.Clone(c.site.GPUNames)
+	c.site.GPUNames, c.site.Native = maps.Clone(c.site.GPUNames), slices.Clone(c.site.Native)
 	c.life.ctx, c.life.end = context.WithCancel(context.Background())
 	c.inventory = newInventory(b, opts.Site.Inventory)
 	c.submits = newSubmitGate(caps.Submits)
@@ -59,6 +60,7 @@ type core struct {
 	life      lifetime
 	inventory *lazy.Value[resources.Inventory]
 	submits   *submitGate
+	full      fullQueues
 	poller    *poller
 
 	closeOnce sync.Once
@@ -89,7 +91,7 @@ func (c *core) Plan(ctx context.Context, job Job) (plan Plan, err error) {
 		plan.Backend = c.caps.Name
 	}
 	if plan.Queue == "" {
-		plan.Queue = checked.job.Queue
+		plan.Queue = cmp.Or(checked.job.Queue, checked.queue.Name)
 	}
 	if plan.Resources.Nodes == 0 {
 		plan.Resources = checked.spec.Request()

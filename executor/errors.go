@@ -14,11 +14,19 @@ var (
 	ErrConflict = errors.New("the key belongs to a different job")
 	// ErrUnavailable means that the scheduler did not answer. With a Key, trying again is safe.
 	ErrUnavailable = errors.New("the scheduler is unavailable")
+	// ErrQueueFull says that the user's share of the queue is full for now, and that no job was made. It is
+	// ErrUnavailable too, but comes with no ID, and never after a call that may have arrived.
+	ErrQueueFull error = queueFull{}
 	// ErrWrongState means that the call does not apply to the job as it is now, such as Forget to a running job.
 	ErrWrongState = errors.New("not possible in the job's present state")
 	// ErrClosed means that the executor has been closed.
 	ErrClosed = errors.New("the executor is closed")
 )
+
+type queueFull struct{}
+
+func (queueFull) Error() string { return "your share of the queue is full" }
+func (queueFull) Unwrap() error { return ErrUnavailable }
 
 // IDError says why a call failed for one of its IDs.
 type IDError struct {

@@ -31,6 +31,7 @@ type Executor interface {
 	// Submit returns once the job is accepted. For a Key already submitted it returns that job's ID, whatever its
 	// state, or ErrConflict, naming the field, if the Job differs. Whenever the job may exist (ErrUnavailable, an
 	// ended ctx) the ID comes with the error: submit the same Key again, or Cancel, which stops a late arrival too.
+	// After ErrQueueFull there is no job.
 	Submit(ctx context.Context, job Job) (ID, error)
 
 	// Status returns one Status per ID, in order. That of an ID with an error, such as ErrNotFound, has no State.
@@ -100,6 +101,8 @@ type LogOptions struct {
 type Site struct {
 	Namespace        string               // keeps one program's keys and List apart from another's; any text
 	Queue, Account   string               // for jobs that name none
+	QOS              string               // likewise
+	Native           []string             // this scheduler's own options, for every job; a job's own win
 	Setup            string               // shell lines run before every job, where `module load` works
 	ContainerRuntime string               // apptainer, singularity, podman or docker; empty: the first that the node has
 	GPUNames         map[string]string    // a job's name for a model → this site's

@@ -27,6 +27,12 @@ func resumable() executor.Job {
 	}
 }
 
+// withLaterFields sets those that the first release did not have.
+func withLaterFields(job executor.Job) executor.Job {
+	job.QOS = "high"
+	return job
+}
+
 // Fingerprints are stored. If these change, every job submitted by an earlier release conflicts with itself.
 func TestFingerprintsNeverChange(t *testing.T) {
 	assert.Equal(t, "Command=11bfaf6d07a3101ddd9fa3d5,Key=474326a42cd522fa267a84e1", fingerprintOf(t, keyed("key"), executor.Site{}))
@@ -44,7 +50,7 @@ func TestFingerprintsNeverChange(t *testing.T) {
 }
 
 func TestFingerprintsCoverEveryField(t *testing.T) {
-	all, rest := fingerprintOf(t, everything(), executor.Site{}), fingerprintOf(t, resumable(), executor.Site{})
+	all, rest := fingerprintOf(t, withLaterFields(everything()), executor.Site{}), fingerprintOf(t, resumable(), executor.Site{})
 	for field := range reflect.TypeFor[executor.Job]().Fields() {
 		assert.Contains(t, ","+all+","+rest, ","+field.Name+"=")
 	}

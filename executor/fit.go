@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/gpuname"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
@@ -35,15 +36,28 @@ func (c *core) fit(ctx context.Context, job *CheckedJob) (notes []string, err er
 	return notes, err
 }
 
+// termsReader is a backend of muster's own whose native options can name an account or a QOS.
+type termsReader interface{ Terms(Job) policy.Terms }
+
+func (c *core) termsOf(job Job) policy.Terms {
+	if r, ok := c.backend.(termsReader); ok {
+		return r.Terms(job)
+	}
+	return policy.Terms{Queue: job.Queue, Account: job.Account, QOS: job.QOS}
+}
+
 func (c *core) fitTo(inv resources.Inventory, job *CheckedJob) (notes []string, err error) {
-	asked := job.spec.Request()
-	spec, queue, err := inv.Fit(job.spec, job.job.Queue)
+	asked, terms := job.spec.Request(), c.termsOf(job.job)
+	spec, queue, err := policy.Fit(inv, job.spec, terms)
 	if pack := job.job.Pack; pack != (Pack{}) && c.caps.PackAllocates {
-		// An allocation may fit one queue where a single task fits several.
-		allocationQueue, allocationErr := fitAllocation(inv, asked, pack, job.job.Queue)
+		// An allocation may fit one queue where a single task fits several, or is too small for any.
+		allocation, allocationQueue, allocationErr := fitAllocation(inv, asked, pack, terms)
 		switch {
 		case allocationErr == nil:
-			spec, queue, err = inv.Fit(job.spec, allocationQueue.Name)
+			task := asked
+			task.GPU.Type, task.Features = allocation.GPU.Type, allocation.Features
+			spec, err = task.Validate()
+			queue = allocationQueue
 		case err == nil:
 			err = fmt.Errorf("an allocation of this Pack (%d slots) does not fit; lower Pack.Slots or Pack.Walltime: %w",
 				pack.Slots, allocationErr)
@@ -52,11 +66,12 @@ func (c *core) fitTo(inv resources.Inventory, job *CheckedJob) (notes []string, 
 	if err != nil {
 		return nil, err
 	}
-	if job.job.Queue == "" && queue.Name != "" && c.caps.Queue {
-		job.job.Queue = queue.Name
-		if !queue.Default {
-			notes = append(notes, fmt.Sprintf("queue %q was chosen: no other can run the job", queue.Name))
-		}
+	switch notes = slices.Clone(inv.Notes); {
+	case job.job.Queue != "" || queue.Default || !c.caps.Queue:
+	case inv.Routes:
+		notes = append(notes, "the queue is left to the site")
+	case queue.Name != "":
+		job.job.Queue, notes = queue.Name, append(notes, fmt.Sprintf("queue %q was chosen: no other can run the job", queue.Name))
 	}
 	job.spec, job.queue, job.job.Resources = spec, queue, spec.Request()
 	switch model := job.job.Resources.GPU.Type; model {
@@ -69,13 +84,13 @@ func (c *core) fitTo(inv resources.Inventory, job *CheckedJob) (notes []string, 
 	return notes, nil
 }
 
-func fitAllocation(inv resources.Inventory, task resources.Request, pack Pack, queue string) (resources.Queue, error) {
+func fitAllocation(inv resources.Inventory, task resources.Request, pack Pack, terms policy.Terms) (resources.Request, resources.Queue, error) {
 	spec, err := pack.allocation(task).Validate()
 	if err != nil {
-		return resources.Queue{}, err
+		return resources.Request{}, resources.Queue{}, err
 	}
-	_, fitted, err := inv.Fit(spec, queue)
-	return fitted, err
+	spec, queue, err := policy.Fit(inv, spec, terms)
+	return spec.Request(), queue, err
 }
 
 // allocation is what one allocation needs to run Slots such tasks at once.

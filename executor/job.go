@@ -32,6 +32,7 @@ type Job struct {
 	Resources  resources.Request
 	Queue      string // empty: Site.Queue, else the default queue if it fits, else the only one that does
 	Account    string // empty: Site.Account
+	QOS        string // empty: Site.QOS, else the site's default
 	EachRank   bool   // start one copy per rank; otherwise one copy, on the first node
 	Image      string // a container image to run in; Command or Script replaces its entry point
 	Mounts     []Mount

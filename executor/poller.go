@@ -116,6 +116,13 @@ func (p *poller) speedUp() {
 	}
 }
 
+// changedAt returns when a job was last seen, or made, to change.
+func (p *poller) changedAt() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastChange
+}
+
 func (p *poller) changed(id ID) {
 	job, _ := id.Split()
 	p.mu.Lock()

@@ -42,13 +42,13 @@ const cancelPatience = 30 * time.Second
 // Run submits and waits, and fails unless the job succeeded: with a [*JobError] if it ended otherwise. Like
 // exec.CommandContext it cancels the job when ctx ends; Submit and Wait never do.
 //
-// If the scheduler cannot be reached at first, Run fails with [ErrUnavailable]. It cancels such a job unless it has
+// If the user's share of the queue is full, Run waits for room. If the scheduler cannot be reached at first, Run fails with [ErrUnavailable]. It cancels such a job unless it has
 // a Key, under which another Run finds it.
 func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 	if err := ctx.Err(); err != nil {
 		return Status{ExitCode: -1}, err
 	}
-	id, err := ex.Submit(ctx, job)
+	id, err := submitWhenRoom(ctx, ex, job)
 	status := Status{ID: id, ExitCode: -1}
 	abandoned := err != nil && job.Key == ""
 	if err == nil {
@@ -62,6 +62,18 @@ func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 		err = errors.Join(err, cancelOnExit(ctx, ex, id))
 	}
 	return status, err
+}
+
+func submitWhenRoom(ctx context.Context, ex Executor, job Job) (ID, error) {
+	for tries := 1; ; tries++ {
+		id, err := ex.Submit(ctx, job)
+		if !errors.Is(err, ErrQueueFull) {
+			return id, err
+		}
+		if ended := backoff.Sleep(ctx, backoff.Doubling(firstSubmitPause, longSubmitPause, tries)); ended != nil {
+			return "", errors.Join(ended, err)
+		}
+	}
 }
 
 // cancelOnExit cancels the job of a Run that is giving up, although its context may have ended.

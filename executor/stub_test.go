@@ -42,7 +42,7 @@ type stubJob struct {
 func newStub() *stub {
 	return &stub{
 		caps: executor.Capabilities{
-			Name: "stub", InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true,
+			Name: "stub", InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true,
 			Disk: true, GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true,
 			Tasks: true, After: true, Resume: true, Grace: true, Native: true, Signal: true,
 		},

@@ -31,7 +31,7 @@ func (c *core) Submit(ctx context.Context, job Job) (ID, error) {
 	}
 	interrupted := errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) || ctx.Err() != nil
 	// After a conflict the ID is another job's, which a caller who cleans up must not cancel.
-	if interrupted && (s.sent || job.Key != "") && !errors.Is(err, ErrConflict) {
+	if interrupted && (s.sent || job.Key != "") && !errors.Is(err, ErrConflict) && !errors.Is(err, ErrQueueFull) {
 		return checked.id, err
 	}
 	return "", err
@@ -55,7 +55,7 @@ func (s *submission) run(ctx context.Context) error {
 	}
 	for attempt := 1; ; attempt++ {
 		err := s.submits.pass(ctx, s.attempt)
-		if !errors.Is(err, ErrUnavailable) || attempt == submitAttempts || ctx.Err() != nil {
+		if !isOutage(err) || attempt == submitAttempts || ctx.Err() != nil {
 			return err
 		}
 		s.log.Warn("submit failed; trying again", "id", s.job.id, "error", err)
@@ -81,8 +81,7 @@ func (s *submission) attempt(ctx context.Context) error {
 		}
 		s.fitted = true
 	}
-	s.sent = true
-	err := s.backend.Submit(ctx, s.job)
+	err := s.send(ctx, known)
 	if errors.Is(err, ErrConflict) {
 		// Another process took the key just now. Looking again names the field.
 		if _, named := s.lookUp(ctx); errors.Is(named, ErrConflict) {
@@ -91,6 +90,26 @@ func (s *submission) attempt(ctx context.Context) error {
 	}
 	return err
 }
+
+// send gives the job to the backend. known says that an earlier Submit has stored it.
+func (s *submission) send(ctx context.Context, known bool) error {
+	mayExist, terms := known || s.sent, s.termsOf(s.job.job)
+	if err := s.full.check(terms, s.poller.changedAt()); err != nil && !mayExist {
+		return err
+	}
+	s.sent = true
+	err := s.backend.Submit(ctx, s.job)
+	switch {
+	case !errors.Is(err, ErrQueueFull):
+	case mayExist:
+		return fmt.Errorf("%w: %v", ErrUnavailable, err) //nolint:errorlint // it must not say that no job was made
+	case !s.poller.notifies:
+		s.full.note(terms, err)
+	}
+	return err
+}
+
+func isOutage(err error) bool { return errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrQueueFull) }
 
 // lookUp finds an earlier submission of the same job, and fails if the key has another.
 func (s *submission) lookUp(ctx context.Context) (Submission, error) {
@@ -161,7 +180,7 @@ func (g *submitGate) pass(ctx context.Context, call func(context.Context) error)
 	switch {
 	case err == nil:
 		g.failures, g.notBefore = 0, time.Time{}
-	case errors.Is(err, ErrUnavailable) && g.failures == failures: // calls that fail together count once
+	case isOutage(err) && g.failures == failures: // calls that fail together count once
 		if time.Since(g.notBefore) > 2*longSubmitPause {
 			g.failures = 0 // the last trouble is long past
 		}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -49,13 +50,15 @@ func (c *core) check(job Job) (CheckedJob, error) {
 // settle fills in the defaults that CheckedJob.Job promises.
 func (j *Job) settle(spec resources.Spec, site Site, nativeKeys []string) {
 	j.Resources = spec.Request()
-	if j.Queue == "" {
-		j.Queue = site.Queue
-	}
-	if j.Account == "" {
-		j.Account = site.Account
-	}
+	j.Queue, j.Account, j.QOS = cmp.Or(j.Queue, site.Queue), cmp.Or(j.Account, site.Account), cmp.Or(j.QOS, site.QOS)
 	maps.DeleteFunc(j.Native, func(name string, _ []string) bool { return !slices.Contains(nativeKeys, name) })
+	if len(site.Native) > 0 {
+		native := map[string][]string{}
+		for _, key := range nativeKeys {
+			native[key] = slices.Concat(site.Native, j.Native[key])
+		}
+		j.Native = native
+	}
 	if j.Tasks != nil && j.Only == nil {
 		j.Only = make([]int, len(j.Tasks))
 		for i := range j.Only {
@@ -75,6 +78,7 @@ func (p *problems) identity(job Job) {
 	p.atMost("Name", len(job.Name), maxTextBytes, "bytes", "shorten it")
 	p.siteName("Queue", job.Queue)
 	p.siteName("Account", job.Account)
+	p.siteName("QOS", job.QOS)
 	if !p.atMost("Labels", len(job.Labels), maxListLength, "labels", "use fewer") {
 		return
 	}
@@ -338,6 +342,10 @@ func validateSite(site Site, caps Capabilities) error {
 	var p problems
 	p.siteName("Site.Queue", site.Queue)
 	p.siteName("Site.Account", site.Account)
+	p.siteName("Site.QOS", site.QOS)
+	for _, option := range site.Native {
+		p.word("Site.Native", option, maxTextBytes)
+	}
 	p.word("Site.Setup", site.Setup, maxScriptBytes)
 	p.atMost("Site.Namespace", len(site.Namespace), maxTextBytes, "bytes", "shorten it")
 	runtimes := []string{"apptainer", "singularity", "podman", "docker"}
@@ -346,6 +354,8 @@ func validateSite(site Site, caps Capabilities) error {
 	}
 	p.need(site.Queue != "", caps.Queue, caps, "Site.Queue", "has no queues")
 	p.need(site.Account != "", caps.Account, caps, "Site.Account", "has no accounts")
+	p.need(site.QOS != "", caps.QOS, caps, "Site.QOS", "has no qualities of service")
+	p.need(len(site.Native) > 0, caps.Native, caps, "Site.Native", "takes no native options")
 	return p.Err()
 }
 

@@ -12,7 +12,7 @@ import (
 
 func (inv Inventory) whyNoSuchQueue(r Request, queue string) problems {
 	var names []string
-	for _, q := range inv.Queues {
+	for _, q := range inv.offered().Queues {
 		if q.Name != "" {
 			names = append(names, q.Name)
 		}
@@ -28,6 +28,10 @@ func (inv Inventory) whyNoSuchQueue(r Request, queue string) problems {
 // whyNotIn explains why q cannot run r, and names the queues that can.
 func (inv Inventory) whyNotIn(q Queue, r Request) problems {
 	p := inv.obstacles(q, r)
+	if q.Denied != "" {
+		p = nil
+		p.add("Queue", fmt.Sprintf("queue %s is closed to you: %s", suggest.Quote(q.Name), q.Denied), "")
+	}
 	others := inv.everyPlacement(r)
 	// A queue of unknown nodes is no way out of a request that no known node suits: that is more likely a slip.
 	if others = preferKnown(others); len(others) > 0 && (len(others[0].queue.Nodes) > 0 || inv.nodes().has(r)) {
@@ -44,6 +48,11 @@ func (inv Inventory) whyNotIn(q Queue, r Request) problems {
 
 // whyNowhere explains why no queue can run r, by way of the queue that comes closest.
 func (inv Inventory) whyNowhere(r Request) problems {
+	if inv = inv.offered(); len(inv.Queues) == 0 {
+		var p problems
+		p.add("Queue", "no queue is open to you by default", "name one that you may use, or ask the site for access")
+		return p
+	}
 	site := inv.nodes()
 	if len(site) > 0 && !site.has(r) {
 		return append(site.lacks(r, ""), inv.loosestLimits().overLimits(r, "the site")...)

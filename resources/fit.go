@@ -18,7 +18,8 @@ func (inv Inventory) Check(s Spec, queue string) error {
 }
 
 // Fit is Check that also chooses. With queue "" it takes the default queue if that fits, else the only one that
-// does; if several do, it refuses and names them. Queues whose nodes are not known are the last to be considered.
+// does. If several do, it refuses and names them, or with [Inventory.Routes] returns a queue with no name. Queues whose
+// nodes are not known are the last to be considered, and those that are Denied or Hidden never are.
 // Of a list of queues, it returns the first that fits.
 //
 // The Spec that it returns has GPU.Type and Features in the site's own words. Where the site gives the model only as
@@ -35,7 +36,9 @@ func (inv Inventory) Fit(s Spec, queue string) (Spec, Queue, error) {
 	if i := slices.IndexFunc(found, func(p placement) bool { return p.queue.Default }); i >= 0 {
 		found = found[i : i+1]
 	}
-	if found = preferKnown(found); len(found) > 1 {
+	if found = preferKnown(found); len(found) > 1 && inv.Routes {
+		found[0].queue.Name = ""
+	} else if len(found) > 1 {
 		var p problems
 		p.add("Queue", "no default queue fits, and several others do", "choose "+suggest.List(queueNames(found), "or"))
 		return Spec{}, Queue{}, p.as(ErrUnsatisfiable)
@@ -74,7 +77,9 @@ func (inv Inventory) placements(r Request, queue string) ([]placement, error) {
 		if i < 0 {
 			return nil, inv.whyNoSuchQueue(r, name).as(ErrUnsatisfiable)
 		}
-		listed.Queues = append(listed.Queues, inv.Queues[i])
+		q := inv.Queues[i]
+		q.Hidden = false
+		listed.Queues = append(listed.Queues, q)
 	}
 	if found := listed.everyPlacement(r); len(found) > 0 {
 		return preferKnown(found)[:1], nil
@@ -88,12 +93,18 @@ func (inv Inventory) index(queue string) int {
 
 func (inv Inventory) everyPlacement(r Request) []placement {
 	var found []placement
-	for _, q := range inv.Queues {
+	for _, q := range inv.offered().Queues {
 		if local, ok := q.place(r); ok {
 			found = append(found, placement{q, local})
 		}
 	}
 	return found
+}
+
+// offered leaves out the queues that are not to be chosen or suggested.
+func (inv Inventory) offered() Inventory {
+	inv.Queues = slices.DeleteFunc(slices.Clone(inv.Queues), func(q Queue) bool { return q.Denied != "" || (q.Hidden && !q.Default) })
+	return inv
 }
 
 // place returns r in the queue's words, if the queue can run it.

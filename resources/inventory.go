@@ -19,6 +19,11 @@ type Inventory struct {
 	Quotas []Quota  // those that are known; a metric that is not listed refuses nothing
 	Notes  []string // what could not be discovered, and why
 
+	Accounts []Account // the user's; empty if the site demands none, or they are not known
+	QOS      []QOS     // likewise
+	// Routes says that the site may itself choose the queue, the account and the QOS of a job that names none.
+	Routes bool
+
 	// Release is that of the scheduler's commands, such as "24.11", where the backend goes by it. Empty is unknown.
 	Release string
 }
@@ -42,6 +47,12 @@ type Queue struct {
 	MaxPPN      int        // the cores that a job may have on one node
 	MaxMemory   Bytes      // the memory that a job may have on one node
 	Nodes       []NodeType // empty: not known, so only the limits above apply
+
+	Limits         []Limit  // further ones, which a QOS may lift or override
+	Denied         string   // why the user may not use it at all
+	DeniedAccounts []string // those of the user's that it does not take
+	DeniedQOS      []string // likewise
+	Hidden         bool     // unless it is the default, it is never chosen or suggested
 }
 
 // NodeType is a group of like nodes. A zero Count, Cores, Memory or Disk is unknown and refuses nothing. GPUs and
@@ -125,6 +136,12 @@ func (inv *Inventory) UnmarshalJSON(data []byte) error {
 		named[q.Name], haveDefault = true, haveDefault || q.Default
 		p.queue(path, q)
 	}
+	for i, a := range inv.Accounts {
+		p.limits(fmt.Sprintf("Accounts[%d].", i), a.Limits)
+	}
+	for i, q := range inv.QOS {
+		p.limits(fmt.Sprintf("QOS[%d].", i), q.Limits)
+	}
 	for i, q := range inv.Quotas {
 		if q.Metric == "" || q.Scope == "" || q.Limit < 0 || q.Usage < 0 {
 			p.add(fmt.Sprintf("Quotas[%d]", i), "does not describe a quota", "give its Metric and Scope, and no negative figure")
@@ -166,6 +183,7 @@ func (p *problems) queue(path string, q Queue) {
 	notNegative("MinNodes", int64(q.MinNodes))
 	notNegative("MaxPPN", int64(q.MaxPPN))
 	notNegative("MaxMemory", int64(q.MaxMemory))
+	p.limits(path, q.Limits)
 	for i, n := range q.Nodes {
 		node := fmt.Sprintf("Nodes[%d].", i)
 		notNegative(node+"Count", int64(n.Count))

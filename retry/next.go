@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/interruption"
+	"github.com/muster/muster/resources"
 )
 
 // step describes an attempt that is yet to be made.
@@ -148,6 +149,12 @@ func (w *work) lesserAmounts(ctx context.Context, r resource, had, wanted int64)
 		for _, queue := range inventory.Queues {
 			amounts = append(amounts, r.limits(queue, w.job.Pack)...)
 		}
+		for _, l := range everyLimit(inventory) {
+			if l.Of == r.measure && l.Amount < wanted {
+				amount := l.Amount * r.measureUnit
+				amounts = append(amounts, amount, amount/int64(max(w.job.Pack.Slots, w.job.Resources.Nodes, 1)))
+			}
+		}
 	}
 	for i, amount := range amounts {
 		amounts[i] -= amount % r.unit
@@ -155,6 +162,19 @@ func (w *work) lesserAmounts(ctx context.Context, r resource, had, wanted int64)
 	amounts = slices.DeleteFunc(amounts, func(amount int64) bool { return amount <= had || amount >= wanted })
 	slices.SortFunc(amounts, func(a, b int64) int { return cmp.Compare(b, a) })
 	return slices.Compact(amounts)
+}
+
+func everyLimit(inv resources.Inventory) (limits []resources.Limit) {
+	for _, q := range inv.Queues {
+		limits = append(limits, q.Limits...)
+	}
+	for _, q := range inv.QOS {
+		limits = append(limits, q.Limits...)
+	}
+	for _, a := range inv.Accounts {
+		limits = append(limits, a.Limits...)
+	}
+	return limits
 }
 
 func roundUp(n, unit int64) int64 { return n + (unit-n%unit)%unit }

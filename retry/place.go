@@ -57,7 +57,7 @@ func (w *work) offer(ctx context.Context, at int, next step) error {
 		}
 	}
 	if err := w.submit(ctx, a); err != nil {
-		w.refusedAt[at] = w.plan(ctx, at, next) == nil
+		w.refusedAt[at] = !errors.Is(err, executor.ErrQueueFull) && w.plan(ctx, at, next) == nil
 		return err
 	}
 	a.ours, w.recovering = true, false
@@ -69,10 +69,17 @@ func (w *work) submit(ctx context.Context, a *attempt) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	var full error // no job was made, so another executor may be tried
 	err := persist(ctx, func() error {
 		_, err := w.on[a.Executor].Submit(ctx, a.Job)
+		if errors.Is(err, executor.ErrQueueFull) {
+			full, err = err, nil
+		}
 		return err
 	})
+	if full != nil {
+		return full
+	}
 	if err == nil || !isRefusal(ctx, err) && !errors.Is(err, executor.ErrConflict) {
 		w.attempts = append(w.attempts, a)
 	}

@@ -27,7 +27,8 @@ type Policy struct {
 	MaxWalltime time.Duration
 
 	// MaxWait, if set, moves a job that has not begun by then to a later executor, if one can run it. The job is
-	// canceled, and submitted again once that is final. A job with dependencies stays with them.
+	// canceled, and submitted again once that is final. A job that is Blocked moves at once, and one with
+	// dependencies stays with them.
 	//
 	// A withdrawn job says so in its Status.Message, by which a restarted program tells it from one that someone else
 	// canceled. Google Batch, and a backend from outside muster, cannot keep that message. There a job that was

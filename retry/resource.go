@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
@@ -16,10 +17,14 @@ type resource struct {
 	used     func(executor.Status) int64 // stands in for an amount that was left to the site
 	raise    func(*progress, int64)
 	limits   func(resources.Queue, executor.Pack) []int64
+
+	measure     string // as a resources.Limit has it
+	measureUnit int64
 }
 
 func memory(p Policy) resource {
 	return resource{
+		measure: policy.Mebibytes, measureUnit: int64(resources.MiB),
 		shortage: executor.OutOfMemory,
 		limit:    int64(p.MaxMemory),
 		unit:     int64(resources.MiB),
@@ -37,6 +42,7 @@ func memory(p Policy) resource {
 
 func walltime(p Policy) resource {
 	return resource{
+		measure: policy.Minutes, measureUnit: int64(time.Minute),
 		shortage: executor.TimedOut,
 		limit:    int64(p.MaxWalltime),
 		unit:     int64(time.Second),

@@ -36,8 +36,8 @@ type Result struct {
 // It starts an attempt only when the one before is final, and repeats only the tasks that failed, under their own
 // indices. A job or task that someone else cancels stays canceled.
 //
-// The executors are in order of preference. Run passes over those that refuse the job or cannot be reached, and waits
-// if that leaves none but unreachable ones. A failed attempt is repeated where it ran, or after Quota or Capacity on
+// The executors are in order of preference. Run passes over those that refuse the job, have a full queue or cannot be
+// reached, and waits if only the last two kinds are left. A failed attempt is repeated where it ran, or after Quota or Capacity on
 // the next executor, counting round. If every executor refuses, the error has each refusal.
 //
 // With a Key, a restarted program carries on where it was, and for work that has ended Run returns the earlier

@@ -44,9 +44,9 @@ func (w *work) awaitStart(ctx context.Context, a *attempt) (asked cancelState, e
 
 	for tries := 1; !begun(a.Status); tries++ {
 		limited, release := context.WithDeadline(ctx, next)
-		err := w.watch(limited, a, begun)
+		err := w.watch(limited, a, func(s executor.Status) bool { return begun(s) || (s.Blocked && tries == 1) })
 		release()
-		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+		if due := errors.Is(err, context.DeadlineExceeded) || (err == nil && !begun(a.Status)); ctx.Err() != nil || !due {
 			return asked, err
 		}
 		if err := w.withdraw(ctx, a, &asked); !errors.Is(err, executor.ErrUnavailable) {

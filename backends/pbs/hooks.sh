@@ -2,14 +2,14 @@
 # What the job script needs to know of PBS. cluster.Rendering says what each hook does.
 #
 # Reads: _m_host_lines _m_ranks _m_sched_wide
-# Sets:  _m_sched_id _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state _m_granted
+# Sets:  _m_sched_id _m_sched_queue _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state _m_granted
 
 # A node's profile may not know where the commands are, but the submitter's PATH did.
 _m_sched_path=$PATH:${PBS_O_PATH:-/usr/bin}
 _m_sched_job=${PBS_JOBID-}
 
 _m_sched_identify() {
-	_m_sched_id=${_m_sched_job%%.*}
+	_m_sched_id=${_m_sched_job%%.*} _m_sched_queue=${PBS_QUEUE-}
 	_m_sched_element=0
 	case $_m_sched_id in *\[*\])
 		_m_sched_element=${_m_sched_id#*\[}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/muster/muster/executor"
@@ -52,8 +51,19 @@ func (s *server) Inventory(ctx context.Context) (resources.Inventory, error) {
 	if err != nil {
 		return inv, err
 	}
+	var who identity
+	if who.user, err = s.userName(ctx); err != nil {
+		return inv, err
+	}
+	if groups, err := s.query(ctx, "id", "-Gn"); err == nil {
+		who.groups = strings.Fields(groups)
+	}
 	for _, q := range queues {
-		inv.Queues = append(inv.Queues, describeQueue(d, srv, q, machines))
+		queue := describeQueue(d, srv, q, machines)
+		queue.Limits = append(who.limitsOf(d, srv, q), who.routedLimit(d, q, queues)...)
+		queue.Denied = who.denial(q)
+		queue.Hidden = strings.EqualFold(q.attrs["enabled"], "false") || strings.EqualFold(q.attrs["started"], "false")
+		inv.Queues = append(inv.Queues, queue)
 	}
 	return inv, nil
 }
@@ -98,11 +108,8 @@ func servedBy(q entry, machines []machine) []machine {
 	})
 }
 
-var (
-	perUserLimit = regexp.MustCompile(`u:PBS_GENERIC=(\d+)`)
-	// beforeThrottles matches the versions whose -J takes no %N: up to OpenPBS 20 and PBS Professional 2020.
-	beforeThrottles = regexp.MustCompile(`^(PBSPro_|1\d\.|20\.|2020\.)`)
-)
+// beforeThrottles matches the versions whose -J takes no %N: up to OpenPBS 20 and PBS Professional 2020.
+var beforeThrottles = regexp.MustCompile(`^(PBSPro_|1\d\.|20\.|2020\.)`)
 
 // Limits takes the smallest array that any queue allows, as it does not know which the job is for.
 func (s *server) Limits(ctx context.Context) (cluster.Limits, error) {
@@ -126,9 +133,5 @@ func (s *server) Limits(ctx context.Context) (cluster.Limits, error) {
 		}
 	}
 	limits.NoThrottle = d == Pro && beforeThrottles.MatchString(srv.attrs["pbs_version"])
-	limits.Jobs = srv.number("max_user_queuable")
-	if m := perUserLimit.FindStringSubmatch(srv.attrs["max_queued"]); m != nil {
-		limits.Jobs, _ = strconv.Atoi(m[1])
-	}
 	return limits, nil
 }

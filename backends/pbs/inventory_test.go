@@ -103,7 +103,20 @@ func TestLimits(t *testing.T) {
 		assert.Equal(t, old, limits(Pro, "    pbs_version = "+version+"\n", "").NoThrottle, version)
 	}
 	assert.Equal(t, cluster.Limits{}, limits(Torque, "", ""))
-	assert.Equal(t, cluster.Limits{ArraySize: 1000, Jobs: 50}, limits(Torque, "    max_job_array_size = 1000\n    max_user_queuable = 50\n", ""))
-	assert.Equal(t, cluster.Limits{ArraySize: 500, Jobs: 2000},
+	assert.Equal(t, cluster.Limits{ArraySize: 1000}, limits(Torque, "    max_job_array_size = 1000\n    max_user_queuable = 50\n", ""))
+	assert.Equal(t, cluster.Limits{ArraySize: 500},
 		limits(Pro, "    max_array_size = 10000\n    max_queued = [u:PBS_GENERIC=2000]\n", "Queue: a\n    max_array_size = 500\n"))
+}
+
+func TestLimitsOfAQueueAndItsServer(t *testing.T) {
+	who := identity{user: "me", groups: []string{"lab"}}
+	srv := entry{attrs: map[string]string{"max_queued": "[u:PBS_GENERIC=2000],[u:me=3000]", "max_user_queuable": "50", "resources_max.ncpus": "8"}}
+	q := entry{attrs: map[string]string{"max_run_res.mem": "[o:PBS_ALL=2gb]", "resources_max.ncpus": "16", "acl_group_enable": "True", "acl_groups": "staff"}}
+	assert.Equal(t, []resources.Limit{
+		{Name: "max_queued", Of: "queued jobs", Amount: 3000}, {Name: "resources_max.ncpus", Of: "cores", Amount: 16}, {Name: "max_run_res.mem", Of: "MiB", Amount: 2048},
+	}, who.limitsOf(Pro, srv, q))
+	assert.Equal(t, []resources.Limit{{Name: "max_user_queuable", Of: "queued jobs", Amount: 50}}, who.limitsOf(Torque, srv, q))
+	assert.Equal(t, "it is for the groups staff", who.denial(q))
+	q.attrs["acl_groups"] = "staff,lab"
+	assert.Empty(t, who.denial(q))
 }

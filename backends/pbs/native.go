@@ -66,22 +66,32 @@ var (
 func (r *renderer) nativeField() string { return fmt.Sprintf("Native[%q]", r.dialect) }
 
 func (r *renderer) contradicts(what, field string) {
+	if r.yielding {
+		r.note("%s of Site.Native is left out: %s stands for it", what, field)
+		return
+	}
 	r.refusals.invalid(r.nativeField(), suggest.Quote(what)+" sets what "+field+" stands for", "use "+field+" alone")
 }
 
 func (r *renderer) readNative() {
 	for _, other := range []Dialect{Torque, Pro} {
-		if args := r.job.Native[string(other)]; other != r.dialect && len(args) > 0 {
-			r.note("Native[%q] does not apply to %s: %s", other, r.dialect, strings.Join(args, " "))
+		if args := r.job.Native[string(other)]; other != r.dialect && len(args) > r.siteNative {
+			r.note("Native[%q] does not apply to %s: %s", other, r.dialect, strings.Join(args[r.siteNative:], " "))
 		}
 	}
-	options, err := qsubopt.Parse(qsubopt.Dialect(r.dialect), r.job.Native[string(r.dialect)])
-	if err != nil {
-		r.refusals.invalid(r.nativeField(), strings.ReplaceAll(err.Error(), "\n", "; "), "")
-		return
-	}
-	for _, o := range options {
-		r.nativeOption(o)
+	words := r.job.Native[string(r.dialect)]
+	sites := min(r.siteNative, len(words))
+	// One of the site's gives way to a field that it contradicts, and qsub lets a later option win.
+	for _, some := range [][]string{words[:sites], words[sites:]} {
+		options, err := qsubopt.Parse(qsubopt.Dialect(r.dialect), some)
+		if err != nil {
+			r.refusals.invalid(r.nativeField(), strings.ReplaceAll(err.Error(), "\n", "; "), "")
+			return
+		}
+		r.yielding = sites > 0 && !r.yielding
+		for _, o := range options {
+			r.nativeOption(o)
+		}
 	}
 	r.outputFiles()
 }

@@ -33,6 +33,9 @@ type Options struct {
 	// to look for one among the nodes' resources. Torque has none: there a model is a property of the node.
 	GPUResource string
 
+	// NoSelect is for a site of PBS Pro that forbids select=. The job then asks for its totals: ncpus, mem and ngpus.
+	NoSelect bool
+
 	// StateDir holds the records and logs, on a file system that the nodes can write. Empty means
 	// ~/.muster/<server>. Executors that share it and a Site.Namespace see the same jobs.
 	StateDir string
@@ -74,7 +77,7 @@ func New(opts Options) (executor.Executor, error) {
 	if opts.Dialect == "" {
 		common.Name, common.NativeKeys = "pbs", []string{string(Torque), string(Pro)}
 	}
-	return cluster.New(common, func(s cluster.Session) cluster.Dialect { return newServer(s, opts) })
+	return cluster.New(common, func(s cluster.Session) cluster.Dialect { return newServers(s, opts) })
 }
 
 func (opts Options) validate() error {
@@ -88,6 +91,9 @@ func (opts Options) validate() error {
 		p.invalid("Options.GPUResource", "Torque names GPU models by node properties", "leave it empty")
 	case !resourceName.MatchString(name):
 		p.invalid("Options.GPUResource", suggest.Quote(name)+" cannot name a resource", `give the name alone, as in "gpu_model"`)
+	}
+	if opts.NoSelect && opts.Dialect == Torque {
+		p.invalid("Options.NoSelect", "Torque has no select=", "leave it false")
 	}
 	return p.err()
 }

@@ -101,7 +101,7 @@ func (s *server) History(ctx context.Context, batches []string) ([]cluster.Row, 
 	}
 	var rows []cluster.Row
 	for some := range slices.Chunk(batches, maxOperands) {
-		out, err := s.session.Run(ctx, "", append([]string{"qstat", "-x", "-f", "-t"}, some...)...)
+		out, err := s.session.Run(ctx, "", append([]string{"env", bypassCache, "qstat", "-x", "-f", "-t"}, some...)...)
 		if err != nil {
 			return nil, err
 		}
@@ -120,13 +120,16 @@ func (s *server) History(ctx context.Context, batches []string) ([]cluster.Row, 
 	return rows, nil
 }
 
-// Probe asks by ID, which no cache of the user's listing serves.
+// bypassCache has NCAR's qstat-cache, which some sites put in front of qstat, ask the server.
+const bypassCache = "QSCACHE_BYPASS=true"
+
+// Probe asks by ID, and past any cache.
 func (s *server) Probe(ctx context.Context, id string) ([]cluster.Row, error) {
 	d, err := s.dialect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	out, err := s.session.Run(ctx, "", "qstat", "-f", id)
+	out, err := s.session.Run(ctx, "", "env", bypassCache, "qstat", "-f", id)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +151,9 @@ var gonePattern = regexp.MustCompile(`(?i)unknown job id|nonexistent job id|job 
 func onlyGone(out host.Output) bool {
 	if out.ExitCode == 0 {
 		return true
+	}
+	if out.Stderr == "" {
+		return gonePattern.MatchString(out.Stdout) // as a cache says it
 	}
 	for line := range strings.Lines(out.Stderr) {
 		if strings.TrimSpace(line) != "" && !gonePattern.MatchString(line) {

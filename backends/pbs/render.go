@@ -28,7 +28,7 @@ var (
 const usualGPUResource = "gpu_model"
 
 func (s *server) Render(ctx context.Context, job executor.Job, request resources.Request) (cluster.Rendering, error) {
-	r := renderer{dialect: s.configured, job: job, request: request, gpuResource: s.gpuResource.get()}
+	r := renderer{dialect: s.configured, job: job, request: request, gpuResource: s.gpuResource.get(), noSelect: s.noSelect, siteNative: len(s.siteNative)}
 	if r.dialect == "" {
 		var err error
 		if r.dialect, err = s.dialect(ctx); err != nil {
@@ -55,10 +55,13 @@ func (s *server) Render(ctx context.Context, job executor.Job, request resources
 type renderer struct {
 	dialect     Dialect
 	gpuResource string
+	noSelect    bool
+	siteNative  int // how many of the native words are the site's
 	job         executor.Job
 	request     resources.Request
 
 	native   nativeOptions
+	yielding bool // the options that are being read are the site's
 	out      cluster.Rendering
 	refusals refusals
 }
@@ -74,19 +77,19 @@ func (r *renderer) render() (cluster.Rendering, error) {
 		r.refusals.unsupported("Disk", "PBS has no standard resource for scratch space", "ask for the site's own in Job.Native")
 	}
 	var options []string
-	if r.dialect == Torque {
+	switch {
+	case r.dialect == Torque:
 		options = r.torqueNodes()
-	} else {
+	case r.noSelect:
+		options = r.proTotals()
+	default:
 		options = r.proSelect()
 	}
 	if t := int64(r.request.Walltime / time.Second); t > 0 {
 		options = append(options, "-l", fmt.Sprintf("walltime=%02d:%02d:%02d", t/3600, t/60%60, t%60))
 	}
-	if q := r.job.Queue; strings.Contains(q, "@") {
-		r.refusals.unsupported("Queue", suggest.Quote(q)+" is on another server, whose jobs would not be listed",
-			"give the queue alone, and PBS_DEFAULT=server in Options.Env")
-	} else if q != "" {
-		options = append(options, "-q", q)
+	if r.job.Queue != "" {
+		options = append(options, "-q", r.job.Queue)
 	}
 	if r.job.Account != "" {
 		options = append(options, "-A", r.job.Account)
@@ -210,6 +213,30 @@ func (r *renderer) proSelect() []string {
 	place := slices.DeleteFunc([]string{cmp.Or(r.native.arrangement, "scatter"), sharing, r.native.grouping},
 		func(word string) bool { return word == "" })
 	return []string{"-l", "select=" + r.clauses(each), "-l", "place=" + strings.Join(place, ":")}
+}
+
+// proTotals leaves it to the site to cut the request into nodes.
+func (r *renderer) proTotals() []string {
+	q := r.request
+	options := []string{"-l", "ncpus=" + strconv.Itoa(q.Nodes*q.PPN)}
+	if q.Memory > 0 {
+		options = append(options, "-l", "mem="+sizeText(q.Memory*resources.Bytes(q.Nodes)))
+	}
+	if q.GPU.Count > 0 {
+		options = append(options, "-l", "ngpus="+strconv.Itoa(q.Nodes*q.GPU.Count))
+	}
+	for _, lack := range []struct {
+		field string
+		used  bool
+	}{{"GPU.Type", q.GPU.Type != ""}, {"Features", len(q.Features) > 0}, {"Mode", q.Mode == resources.Exclusive}, {r.nativeField(), r.native.parts != nil}} {
+		if lack.used {
+			r.refusals.unsupported(lack.field, "cannot be asked for without select=", "leave it out, and choose such nodes by their queue")
+		}
+	}
+	if q.Nodes > 1 {
+		r.note("without select=, the site decides the number of nodes: it is %d only if PPN is all of a node's cores", q.Nodes)
+	}
+	return options
 }
 
 // clauses puts the count of nodes before what each needs, and what Job.Native adds after it.

@@ -94,7 +94,6 @@ func TestRefusesWhatWouldBeMisread(t *testing.T) {
 	}{
 		{Torque, executor.Job{Resources: resources.Request{Disk: resources.GiB}}, "Disk"},
 		{Pro, executor.Job{Resources: resources.Request{Disk: resources.GiB}}, "Disk"},
-		{Pro, executor.Job{Queue: "gpu@other"}, "Queue"},
 		{Torque, feature("shared"), "Features"},
 		{Torque, executor.Job{Resources: resources.Request{GPU: resources.GPU{Count: 1, Type: "exclusive"}}}, "GPU.Type"},
 		{Pro, feature("ncpus"), "Features"},

@@ -102,6 +102,7 @@ func rowOf(d Dialect, e entry) (row cluster.Row, ok bool) {
 	switch row.Phase {
 	case cluster.Waiting:
 		row.Cause, row.Restarted = waitCause(d, e), starts > 0
+		row.Blocked = row.Cause != executor.Held && row.Cause != executor.Upstream && strings.HasPrefix(row.Message, "Can Never Run")
 	case cluster.Running:
 		row.Restarted = starts > 1
 	case cluster.Ended:

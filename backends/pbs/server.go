@@ -19,6 +19,8 @@ import (
 type server struct {
 	session    cluster.Session
 	configured Dialect
+	noSelect   bool
+	siteNative []string
 
 	detected    memo[Dialect]
 	user        memo[string]
@@ -30,7 +32,7 @@ type server struct {
 var _ cluster.Dialect = (*server)(nil)
 
 func newServer(s cluster.Session, opts Options) *server {
-	srv := &server{session: s, configured: opts.Dialect}
+	srv := &server{session: s, configured: opts.Dialect, noSelect: opts.NoSelect, siteNative: slices.Clone(opts.Site.Native)}
 	srv.gpuResource.set(opts.GPUResource)
 	return srv
 }

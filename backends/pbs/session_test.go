@@ -44,7 +44,7 @@ func cannedServer(t *testing.T, d Dialect, replies map[string]host.Output) (*ser
 }
 
 func (c *canned) Run(_ context.Context, _ string, args ...string) (host.Output, error) {
-	line := strings.Join(args, " ")
+	line := strings.TrimPrefix(strings.Join(args, " "), "env "+bypassCache+" ")
 	c.calls = append(c.calls, line)
 	for end := len(line); end > 0; end-- {
 		if reply, ok := c.replies[line[:end]]; ok {

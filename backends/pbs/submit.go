@@ -16,7 +16,7 @@ import (
 
 // renderedFor tells the dialect from rendered options, in which the shape of the nodes comes first.
 func renderedFor(options []string) Dialect {
-	if len(options) > 1 && strings.HasPrefix(options[1], "select=") {
+	if len(options) > 1 && (strings.HasPrefix(options[1], "select=") || strings.HasPrefix(options[1], "ncpus=")) {
 		return Pro
 	}
 	return Torque
@@ -86,7 +86,7 @@ func (s *server) Submit(ctx context.Context, b cluster.Submission) (string, erro
 	}
 	// OpenPBS accepts the child of a job that it has just forgotten, and then deletes it. If the child has instead
 	// run already, a second copy finds nothing to do.
-	out, err := s.session.Run(ctx, "", "qstat", "-f", id)
+	out, err := s.session.Run(ctx, "", "env", bypassCache, "qstat", "-f", id)
 	if err == nil && out.ExitCode != 0 && onlyGone(out) {
 		rows, _ := s.History(ctx, []string{id})
 		if !slices.ContainsFunc(rows, func(r cluster.Row) bool { return r.Cause != executor.NotStarted }) {
@@ -119,8 +119,11 @@ func (s *server) qsub(ctx context.Context, script string, args []string) (string
 	return "", fmt.Errorf("%w: qsub printed no job ID: %s", executor.ErrUnavailable, said(out))
 }
 
-// passingPattern matches a refusal that time cures: a full queue, or on Torque a parent that has just ended.
-var passingPattern = regexp.MustCompile(`(?i)maximum number of jobs|would exceed .*limit|invalid job dependency`)
+var (
+	// passingPattern matches, on Torque, the refusal of a job whose parent has just ended.
+	passingPattern = regexp.MustCompile(`(?i)invalid job dependency`)
+	fullPattern    = regexp.MustCompile(`(?i)maximum number of jobs|would exceed .*limit`)
+)
 
 // refusalKinds names the field that a server's refusal is about. The first match counts.
 var refusalKinds = []struct {
@@ -144,6 +147,9 @@ func submitError(out host.Output) error {
 		return unavailable("qsub", out)
 	}
 	problem := said(out)
+	if fullPattern.MatchString(problem) {
+		return fmt.Errorf("%w: qsub: %s", executor.ErrQueueFull, problem)
+	}
 	for _, r := range refusalKinds {
 		if r.pattern.MatchString(problem) {
 			return &resources.Error{Kind: r.kind, Field: r.field, Problem: problem, Hint: r.hint}

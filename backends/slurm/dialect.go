@@ -31,6 +31,7 @@ const idsPerCall = 4000
 // "number;cluster", and every command about it names that cluster.
 type dialect struct {
 	session      cluster.Session
+	opts         Options
 	given        *resources.Inventory // Site.Inventory
 	discovered   atomic.Pointer[resources.Inventory]
 	version      *lazy.Value[release.Release]
@@ -40,9 +41,9 @@ type dialect struct {
 	clusters []string // those that sbatch has named
 }
 
-func newDialect(s cluster.Session, given *resources.Inventory) *dialect {
-	d := &dialect{session: s}
-	if given != nil {
+func newDialect(s cluster.Session, opts Options) *dialect {
+	d := &dialect{session: s, opts: opts}
+	if given := opts.Site.Inventory; given != nil {
 		d.given = new(deepcopy.Of(*given))
 	}
 	d.version = lazy.New(d.askVersion, keepVersion)

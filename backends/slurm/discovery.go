@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -26,13 +27,24 @@ var (
 )
 
 func (d *dialect) Inventory(ctx context.Context) (resources.Inventory, error) {
-	var s survey
+	s := survey{hidesGPUs: d.opts.WholeNodes}
 	g, groupCtx := errgroup.WithContext(ctx)
 	g.Go(func() (err error) {
+		user, _ := d.ask(groupCtx, "id", "-un")
+		groups, _ := d.ask(groupCtx, "id", "-Gn")
+		if s.groups = strings.Fields(strings.ToLower(groups)); len(s.groups) > 0 {
+			s.user = strings.TrimSpace(user)
+		}
 		if s.config, err = d.config(groupCtx); err == nil && s.config.hasAccounting() {
-			s.waivers = d.waivers(groupCtx)
+			s.accounts, s.accountsErr = d.askAccounts(groupCtx, s.config, s.user)
 		}
 		return err
+	})
+	g.Go(func() error {
+		// Without this, cores and memory that are kept for the system count as the jobs'.
+		out, _ := d.ask(groupCtx, "scontrol", "--all", "--oneliner", "show", "node")
+		s.details = readSettings(out, "NodeName=")
+		return nil
 	})
 	g.Go(func() error {
 		s.release = d.release(groupCtx)
@@ -40,7 +52,7 @@ func (d *dialect) Inventory(ctx context.Context) (resources.Inventory, error) {
 	})
 	g.Go(func() error {
 		out, err := d.ask(groupCtx, partitionsCommand...)
-		s.partitions = readPartitions(out)
+		s.partitions = readSettings(out, "PartitionName=")
 		return err
 	})
 	g.Go(func() error {
@@ -64,28 +76,18 @@ func (d *dialect) config(ctx context.Context) (settings, error) {
 	return readConfig(out), err
 }
 
-// waivers returns those that the user may use. If the accounts cannot be read, the partitions' limits stand.
-func (d *dialect) waivers(ctx context.Context) []waiver {
-	out, _ := d.ask(ctx, slices.Concat(accountsCommand, []string{"qos", "format=Name,Flags,MaxWall"})...)
-	waivers := readWaivers(out)
-	if len(waivers) == 0 {
-		return nil
-	}
-	user, err := d.ask(ctx, "id", "-un")
-	if err != nil {
-		return waivers
-	}
-	out, _ = d.ask(ctx, slices.Concat(accountsCommand, []string{"associations", "user=" + strings.TrimSpace(user), "format=QOS"})...)
-	own := strings.Fields(strings.ReplaceAll(out, ",", " "))
-	return slices.DeleteFunc(waivers, func(w waiver) bool { return len(own) > 0 && !slices.Contains(own, w.name) })
-}
-
 // Walltimes returns those of every QOS and of the user's associations. Which one holds for a job is the site's secret
 // until the job is queued.
 func (d *dialect) Walltimes(ctx context.Context) (limits []time.Duration, err error) {
+	if inv := cmp.Or(d.given, d.discovered.Load()); inv != nil && inv.Routes {
+		// A longer job might be sent to a slower queue.
+		for _, q := range inv.Queues {
+			limits = append(limits, q.MaxWalltime)
+		}
+	}
 	config, err := d.config(ctx)
 	if err != nil || !config.hasAccounting() {
-		return nil, err
+		return limits, err
 	}
 	user, err := d.ask(ctx, "id", "-un")
 	if err != nil {

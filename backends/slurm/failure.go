@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/resources"
 )
@@ -28,7 +29,7 @@ var passingTrouble = regexp.MustCompile(`(?i)` + strings.Join([]string{
 }, "|"))
 
 // submitLimit names the limits on queued jobs, which pass as jobs end.
-var submitLimit = regexp.MustCompile(`(Assoc|QOS)(Max|Grp)Submit|MaxSubmitJobsPerAccount`)
+var submitLimit = regexp.MustCompile(`(Assoc|QOS)(Max|Grp)Submit|MaxSubmitJobs?Per(Account|User)`)
 
 // brokenClient is what sbatch says when it can submit no job at all.
 var brokenClient = regexp.MustCompile(`(?i)unable to process configuration file|incompatible versions|failed to initialize|error while loading shared`)
@@ -114,22 +115,22 @@ var refusals = []struct {
 	{words: "Invalid --", field: nativeField, hint: "see man sbatch", kind: resources.ErrInvalid},
 	{words: "CPU count", field: "PPN", hint: "ask for fewer cores"},
 	{words: "More processors requested", field: "PPN", hint: "ask for fewer cores"},
-	{words: "Memory specification", field: "Memory", hint: "ask for less; left 0, it is the site's default for so many cores"},
+	{words: "Memory specification", field: "Memory", hint: "ask for less, or set Options.WholeNodes if the site takes no --mem; left 0, it is the site's default"},
 	{words: "Memory required by task", field: "Memory", hint: "ask for less"},
 	{words: "Temporary disk", field: "Disk", hint: "ask for less, or leave it 0"},
 	{words: "Node count specification", field: "Nodes", hint: "see the queue's limits in Inventory"},
 	{words: "time limit is invalid", field: "Walltime", hint: "set it, within the queue's limit"},
 	{words: "Time limit specification required", field: "Walltime", hint: "set it"},
-	{words: "MaxWallDuration", field: "Walltime", hint: "ask for less, or for another --qos in Native"},
+	{words: "MaxWallDuration", field: "Walltime", hint: "ask for less, or for another QOS"},
 	{words: "Invalid feature", field: "Features", hint: "see the nodes' features in Inventory"},
 	{words: "generic resource", field: "GPU", hint: "see the nodes' GPUs in Inventory"},
-	{words: "Invalid account", field: "Account", hint: "sacctmgr show associations lists yours"},
+	{words: "Invalid account", field: "Account", hint: "see yours in Inventory"},
 	{words: "Invalid partition", field: "Queue", hint: "see the queues in Inventory"},
 	{words: "No partition specified", field: "Queue", hint: "the site has no default, so name one"},
 	{words: "partition not available", field: "Queue", hint: "it takes no jobs at present"},
 	{words: "not permitted to use this partition", field: "Queue", hint: "choose another"},
 	{words: "Invalid job array", field: "Tasks", hint: "use Pack"},
-	{words: "Invalid qos", field: nativeField, hint: "check --qos and SBATCH_QOS"},
+	{words: "Invalid qos", field: "QOS", hint: "see yours in Inventory"},
 	{words: "reservation", field: nativeField, hint: "check --reservation"},
 	{words: "Job dependency problem", field: nativeField, hint: "check --dependency, or use After"},
 	{words: "Invalid node name", field: nativeField, hint: "check --nodelist and --exclude"},
@@ -147,7 +148,7 @@ func submitError(out host.Output) error {
 	}
 	switch {
 	case submitLimit.MatchString(said):
-		return unavailable("sbatch: %s: wait for queued jobs to end, or use Pack for more Tasks than the site lets you queue", said)
+		return fmt.Errorf("%w: sbatch: %s", executor.ErrQueueFull, said)
 	case killed(out) || passingTrouble.MatchString(verdict):
 		return unavailable("sbatch: %s", said)
 	case out.ExitCode == 126 || out.ExitCode == 127 || brokenClient.MatchString(verdict): // the former from a wrapper

@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2034
 # What the job script needs to know of Slurm. cluster.Rendering says what each hook does.
 #
-# Sets: _m_sched_id _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state
+# Sets: _m_sched_id _m_sched_queue _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state
 
 _m_sched_identify() {
 	_m_sched_element=${SLURM_ARRAY_TASK_ID:-0}
-	_m_sched_id=$SLURM_JOB_ID
+	_m_sched_id=$SLURM_JOB_ID _m_sched_queue=${SLURM_JOB_PARTITION-}
 	[ -z "${SLURM_ARRAY_JOB_ID-}" ] || _m_sched_id=${SLURM_ARRAY_JOB_ID}_$_m_sched_element
 	_m_sched_unset_variables
 }

@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/backends/slurm/internal/release"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
 )
@@ -28,21 +30,20 @@ func readConfig(output string) settings {
 	return config
 }
 
-// readPartitions reads a line of "Key=value" words for each.
-func readPartitions(output string) []settings {
-	var partitions []settings
+// readSettings reads each line of "Key=value" words that has that start.
+func readSettings(output, start string) (all []settings) {
 	for line := range strings.Lines(output) {
-		if !strings.HasPrefix(line, "PartitionName=") {
+		if !strings.HasPrefix(line, start) {
 			continue
 		}
-		partition := settings{}
+		s := settings{}
 		for word := range strings.FieldsSeq(line) {
 			key, value, _ := strings.Cut(word, "=")
-			partition[key] = value
+			s[key] = value
 		}
-		partitions = append(partitions, partition)
+		all = append(all, s)
 	}
-	return partitions
+	return all
 }
 
 // number reads "4" or "30 sec". It is 0 for UNLIMITED and for what is not shown.
@@ -58,6 +59,11 @@ func (s settings) mebibytes(key string) resources.Bytes {
 
 func (s settings) hasAccounting() bool {
 	return strings.HasSuffix(s["AccountingStorageType"], "slurmdbd")
+}
+
+// routes reports whether a plugin sees each job before the controller takes it.
+func (s settings) routes() bool {
+	return len(listed(s["JobSubmitPlugins"]))+len(listed(s["CliFilterPlugins"])) > 0
 }
 
 // capsExclusiveJobs reports whether MaxCPUsPerNode keeps a job from having a larger node to itself.
@@ -130,44 +136,79 @@ func readGPUs(gres string) map[string]int {
 	return gpus
 }
 
-// waiver is a quality of service that lifts some of a partition's limits.
-type waiver struct {
-	name    string
-	flags   []string
-	maxWall time.Duration
-}
-
-// readWaivers reads lines of "name|flags|walltime".
-func readWaivers(output string) []waiver {
-	var waivers []waiver
-	for line := range strings.Lines(output) {
-		if f := strings.Split(strings.TrimSpace(line), "|"); len(f) == 3 && strings.Contains(f[1], "Partition") {
-			maxWall, _ := timespan.Parse(f[2])
-			waivers = append(waivers, waiver{name: f[0], flags: listed(f[1]), maxWall: maxWall})
-		}
-	}
-	return waivers
-}
-
 // survey is all that Slurm says about the site.
 type survey struct {
 	release    release.Release // of the commands
 	config     settings
 	partitions []settings
 	nodes      []nodeRow
-	waivers    []waiver // that the user may use
+	details    []settings // of each node
+	hidesGPUs  bool       // the site may have GPUs that Slurm does not know of
+
+	user        string // empty if it, or its groups, are not known
+	groups      []string
+	accounts    accounts
+	accountsErr error
 }
 
 func (s survey) inventory() resources.Inventory {
 	byPartition := map[string][]nodeRow{}
+	details := map[string]settings{}
+	for _, node := range s.details {
+		details[node["NodeName"]] = node
+	}
 	for _, row := range s.nodes {
+		row.reserve(details[row.node.Name], s.config)
+		s.hidesGPUs = s.hidesGPUs && row.node.GPUs == nil
 		byPartition[row.partition] = append(byPartition[row.partition], row)
 	}
-	inv := resources.Inventory{Release: s.release.String()}
+	inv := resources.Inventory{Release: s.release.String(), Routes: s.config.routes(), QOS: s.accounts.usable()}
+	if s.accounts.enforces("associations") {
+		inv.Accounts = s.accounts.own
+	}
+	if s.accountsErr != nil {
+		inv.Notes = append(inv.Notes, fmt.Sprintf("the limits of accounts and QOS could not be read, and are not checked: %v", s.accountsErr))
+	}
 	for _, partition := range s.partitions {
 		inv.Queues = append(inv.Queues, s.queue(partition, byPartition[partition["PartitionName"]]))
 	}
+	if s.grantsMore() {
+		for i := range inv.QOS {
+			inv.QOS[i].Limits = withoutLeast(inv.QOS[i].Limits)
+		}
+		for i := range inv.Queues {
+			inv.Queues[i].Limits = withoutLeast(inv.Queues[i].Limits)
+		}
+	}
 	return inv
+}
+
+// grantsMore reports whether a job may get more than it asks for: whole nodes, or all the threads of a core.
+func (s survey) grantsMore() bool {
+	return !strings.HasPrefix(s.config["SelectType"], "select/cons_") ||
+		slices.ContainsFunc(s.partitions, func(p settings) bool { return p["OverSubscribe"] == "EXCLUSIVE" }) ||
+		slices.ContainsFunc(s.details, func(n settings) bool { return n.number("ThreadsPerCore") > 1 })
+}
+
+func withoutLeast(limits []resources.Limit) []resources.Limit {
+	return slices.DeleteFunc(slices.Clone(limits), func(l resources.Limit) bool { return l.Least && l.Of != policy.Nodes })
+}
+
+// reserve takes off what the node keeps for its system.
+func (row *nodeRow) reserve(node, config settings) {
+	cores := node.number("CoreSpecCount") * max(node.number("ThreadsPerCore"), 1)
+	if effective := node.number("CPUEfctv"); effective > 0 {
+		cores = node.number("CPUTot") - effective
+	}
+	if allowed := strings.ToLower(config["AllowSpecResourcesUsage"]); allowed == "yes" || allowed == "1" {
+		cores = 0
+	}
+	row.node.Cores -= cores
+	// A site that does not count memory leaves each node at Slurm's default of one mebibyte.
+	if row.node.Memory -= node.mebibytes("MemSpecLimit"); row.node.Memory <= resources.MiB {
+		row.node.Memory = 0
+	}
+	row.hardware += fmt.Sprint("|", row.node.Cores, "|", row.node.Memory)
 }
 
 func (s survey) queue(partition settings, rows []nodeRow) resources.Queue {
@@ -177,22 +218,39 @@ func (s survey) queue(partition settings, rows []nodeRow) resources.Queue {
 		MaxPPN:  partition.number("MaxCPUsPerNode"),
 	}
 	q.MaxWalltime, _ = timespan.Parse(partition["MaxTime"])
-	for _, w := range s.lifting(partition, "PartitionTimeLimit") {
-		if q.MaxWalltime != 0 && (w.maxWall == 0 || w.maxWall > q.MaxWalltime) {
-			q.MaxWalltime = w.maxWall
-		}
-	}
-	if len(s.lifting(partition, "PartitionMaxNodes")) == 0 {
-		q.MaxNodes = partition.number("MaxNodes")
-	}
-	if least := partition.number("MinNodes"); least > 1 && len(s.lifting(partition, "PartitionMinNodes")) == 0 {
+	q.MaxNodes = partition.number("MaxNodes")
+	if least := partition.number("MinNodes"); least > 1 {
 		q.MinNodes = least
+	}
+	s.restrict(&q, partition)
+	// A limit that some QOS lifts is no longer one of the queue's for every job.
+	liftable := func(l resources.Limit) bool {
+		can := l.Amount > 0 && slices.ContainsFunc(s.accounts.usable(), func(qos resources.QOS) bool { return slices.Contains(qos.Lifts, l.Name) })
+		if can {
+			q.Limits = append(q.Limits, l)
+		}
+		return can
+	}
+	if liftable(resources.Limit{Name: "MaxTime", Of: policy.Minutes, Amount: int64(q.MaxWalltime / time.Minute)}) {
+		q.MaxWalltime = 0
+	}
+	if liftable(resources.Limit{Name: "MaxNodes", Of: policy.Nodes, Amount: int64(q.MaxNodes)}) {
+		q.MaxNodes = 0
+	}
+	if liftable(resources.Limit{Name: "MinNodes", Of: policy.Nodes, Amount: int64(q.MinNodes), Least: true}) {
+		q.MinNodes = 0
 	}
 	perNode, perCPU := s.memoryLimits(partition)
 	q.MaxMemory = perNode
 	// Slurm may hide cloud nodes that are powered off, and nodes that are yet to come. What it hides could have
 	// anything, so then nothing is known.
 	if len(rows) < partition.number("TotalNodes") {
+		return q
+	}
+	if s.hidesGPUs {
+		for _, row := range rows {
+			q.MaxPPN, q.MaxMemory = max(q.MaxPPN, row.node.Cores), max(q.MaxMemory, row.node.Memory)
+		}
 		return q
 	}
 	q.Nodes = groupNodes(rows)
@@ -214,15 +272,6 @@ func (s survey) memoryLimits(partition settings) (perNode, perCPU resources.Byte
 		}
 	}
 	return perNode, perCPU
-}
-
-// lifting returns the waivers with that flag that a job in the partition could have.
-func (s survey) lifting(partition settings, flag string) []waiver {
-	allowed, denied := listed(cmp.Or(partition["AllowQos"], "ALL")), listed(partition["DenyQos"])
-	return slices.DeleteFunc(slices.Clone(s.waivers), func(w waiver) bool {
-		usable := (slices.Contains(allowed, "ALL") || slices.Contains(allowed, w.name)) && !slices.Contains(denied, w.name)
-		return !usable || !slices.Contains(w.flags, flag)
-	})
 }
 
 // groupNodes merges like nodes under the name of the first.

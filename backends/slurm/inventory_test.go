@@ -28,11 +28,11 @@ func TestGres(t *testing.T) {
 func TestLikeNodesMergeAndLimitsApply(t *testing.T) {
 	got := survey{
 		config: readConfig("Configuration data as of 1798172883\nMaxMemPerNode           = 50000\n"),
-		partitions: readPartitions(`Welcome
+		partitions: readSettings(`Welcome
 PartitionName=a AllowQos=normal Default=YES MaxNodes=UNLIMITED MaxTime=2-00:00:00 MinNodes=0 MaxCPUsPerNode=UNLIMITED TotalNodes=3 MaxMemPerNode=UNLIMITED
 PartitionName=b AllowQos=ALL Default=NO MaxNodes=4 MaxTime=01:00:00 MinNodes=2 MaxCPUsPerNode=4 MaxCPUsPerSocket=UNLIMITED TotalNodes=1 MaxMemPerCPU=2000
 PartitionName=cloud DenyQos=long Default=NO MaxNodes=9 MaxTime=UNLIMITED MinNodes=1 TotalNodes=9
-`),
+`, "PartitionName="),
 		nodes: readNodes(`Welcome | to | the | cluster | of | the | year | 2026
 c1|a|16|64000|0|(null)|(null)|
 c2|a|16|64000|0|(null)|(null)|
@@ -40,18 +40,18 @@ g1|a|8|32000|10|gpu:2|intel,t4|
 c1|b|16|64000|0|(null)|(null)|
 c1|cloud|16|64000|0|(null)|(null)|
 `),
-		waivers: readWaivers("normal||\nlong|DenyOnLimit,PartitionTimeLimit,PartitionMaxNodes|7-00:00:00\n"),
+		accounts: accounts{qos: []resources.QOS{{Name: "normal"}, {Name: "long", Lifts: []string{"MaxNodes"}}}},
 	}.inventory()
 
 	const mib = resources.MiB
 	assert.Equal(t, []resources.Queue{
-		{Name: "a", Default: true, MaxWalltime: 48 * time.Hour, MaxMemory: 50000 * mib, Nodes: []resources.NodeType{
+		{Name: "a", Default: true, DeniedQOS: []string{"long"}, MaxWalltime: 48 * time.Hour, MaxMemory: 50000 * mib, Nodes: []resources.NodeType{
 			{Name: "c1", Count: 2, Cores: 16, Memory: 64000 * mib, NoDisk: true},
 			{Name: "g1", Count: 1, Cores: 8, Memory: 32000 * mib, Disk: 10 * mib, GPUs: map[string]int{"": 2}, Features: []string{"intel", "t4"}},
 		}},
-		{Name: "b", MaxWalltime: 7 * 24 * time.Hour, MinNodes: 2, MaxPPN: 4, Nodes: []resources.NodeType{
+		{Name: "b", MaxWalltime: time.Hour, Limits: []resources.Limit{{Name: "MaxNodes", Of: "nodes", Amount: 4}}, MinNodes: 2, MaxPPN: 4, Nodes: []resources.NodeType{
 			{Name: "c1", Count: 1, Cores: 16, Memory: 8000 * mib, NoDisk: true},
 		}},
-		{Name: "cloud", MaxNodes: 9, MaxMemory: 50000 * mib},
+		{Name: "cloud", DeniedQOS: []string{"long"}, Limits: []resources.Limit{{Name: "MaxNodes", Of: "nodes", Amount: 9}}, MaxMemory: 50000 * mib},
 	}, got.Queues)
 }

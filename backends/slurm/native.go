@@ -105,18 +105,24 @@ type nativeReader struct {
 	job     executor.Job
 	request resources.Request
 	errs    []error
+
+	field        string // that the options come from
+	contradicted bool
 }
 
-func readNative(site release.Release, job executor.Job, request resources.Request) (nativeOptions, error) {
+// readNative takes Site.Native and the job's own options. One of the site's gives way to whatever it contradicts.
+func readNative(site release.Release, job executor.Job, request resources.Request, sites, own []string) (nativeOptions, error) {
 	r := nativeReader{site: site, job: job, request: request}
-	options, errs := sbatchopt.Sbatch().Only(job.Native[backendName])
-	for _, err := range errs {
-		r.errs = append(r.errs, &resources.Error{Kind: resources.ErrInvalid, Field: nativeField, Problem: err.Error()})
-	}
-	for _, o := range sbatchopt.Canonical(options) {
-		if r.read(o) {
-			r.passed = append(r.passed, o)
+	defaults, options := r.parse("Site.Native", sites), r.parse(nativeField, own)
+	for _, o := range defaults {
+		r.field, r.contradicted = "Site.Native", slices.ContainsFunc(options, func(own getopt.Option) bool { return rivals(own.Name, o.Name) })
+		if without := r; !r.contradicted && r.take(o) {
+			r = without
 		}
+	}
+	r.field = nativeField
+	for _, o := range options {
+		r.take(o)
 	}
 	if r.stderr == "" && job.Stderr == "" {
 		r.stderr = r.stdout // as in sbatch
@@ -126,6 +132,28 @@ func readNative(site release.Release, job executor.Job, request resources.Reques
 		r.passed = append(r.passed, getopt.Option{Name: "kill-on-invalid-dep", Value: "yes", HasValue: true})
 	}
 	return r.nativeOptions, errors.Join(r.errs...)
+}
+
+func (r *nativeReader) parse(field string, words []string) []getopt.Option {
+	options, errs := sbatchopt.Sbatch().Only(words)
+	for _, err := range errs {
+		r.errs = append(r.errs, &resources.Error{Kind: resources.ErrInvalid, Field: field, Problem: err.Error()})
+	}
+	return sbatchopt.Canonical(options)
+}
+
+// rivals reports whether two options say the same thing.
+func rivals(a, b string) bool {
+	sizes := func(name string) bool { return name == "mem" || strings.HasPrefix(name, "mem-per-") }
+	return a == b || (sizes(a) && sizes(b))
+}
+
+// take reports whether the option contradicts a field.
+func (r *nativeReader) take(o getopt.Option) bool {
+	if r.read(o) {
+		r.passed = append(r.passed, o)
+	}
+	return r.contradicted
 }
 
 // read reports whether the option goes to sbatch as it stands.
@@ -163,6 +191,8 @@ func (r *nativeReader) checkPlace(o getopt.Option) {
 	switch o.Name {
 	case "account":
 		r.contradicts(o, "Account", job.Account != "" && job.Account != o.Value)
+	case "qos":
+		r.contradicts(o, "QOS", job.QOS != "" && job.QOS != o.Value)
 	case "dependency":
 		ordered := len(job.After) > 0 || job.Resume.Times > 0 || job.Tasks != nil
 		if ordered && strings.Contains(o.Value, "?") {
@@ -239,12 +269,13 @@ func (r *nativeReader) outputFile(o getopt.Option) string {
 
 func (r *nativeReader) contradicts(o getopt.Option, field string, does bool) {
 	if does {
+		r.contradicted = true
 		r.refuse(resources.ErrInvalid, o, "contradicts "+field, "keep one")
 	}
 }
 
 func (r *nativeReader) refuse(kind error, o getopt.Option, problem, hint string) {
-	r.errs = append(r.errs, &resources.Error{Kind: kind, Field: nativeField, Problem: o.Flag() + " " + problem, Hint: hint})
+	r.errs = append(r.errs, &resources.Error{Kind: kind, Field: r.field, Problem: o.Flag() + " " + problem, Hint: hint})
 }
 
 func (r *nativeReader) note(o getopt.Option, text string) {

@@ -21,6 +21,14 @@ type Options struct {
 	// Env holds NAME=value pairs that are added for the scheduler's commands, such as SLURM_CONF=... or PATH=....
 	Env []string
 
+	// WholeNodes is for a site that hands out whole nodes, and refuses --mem and --gres. Memory and GPUs then only
+	// decide whether a queue's nodes suit the job, and a job with GPUs needs a queue that has them.
+	WholeNodes bool
+
+	// GPUOption is the option by which the site wants GPUs asked for: "gres", "gpus-per-node" or "gpus". Empty means
+	// "gres", or with WholeNodes none.
+	GPUOption string
+
 	// Poll is the least time between two queries of the scheduler. Zero means 2 seconds.
 	Poll time.Duration
 

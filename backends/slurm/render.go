@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/round"
 	"github.com/muster/muster/internal/timespan"
 	"github.com/muster/muster/resources"
@@ -23,7 +25,9 @@ var hooks string
 
 func (d *dialect) Render(ctx context.Context, job executor.Job, request resources.Request) (cluster.Rendering, error) {
 	site := d.release(ctx)
-	native, err := readNative(site, job, request)
+	job = d.settleNames(job)
+	sites, own := d.splitNative(job)
+	native, err := readNative(site, job, request, sites, own)
 	if err != nil {
 		return cluster.Rendering{}, err
 	}
@@ -32,10 +36,19 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 		return cluster.Rendering{}, err
 	}
 	request, notes := roundUp(request)
-	if request.Mode == resources.Exclusive && request.Memory == 0 && !native.sizesMemory() {
+	asked, gpuOption, prepare := request, cmp.Or(d.opts.GPUOption, "gres"), ""
+	if d.opts.WholeNodes {
+		if asked.Memory, asked.Mode = 0, resources.Exclusive; d.opts.GPUOption == "" && request.GPU.Count > 0 {
+			if job.Queue == "" {
+				return cluster.Rendering{}, refusal.Unsatisfiable("Queue", "at this site only the queue gives a job GPUs", "name one whose nodes have them")
+			}
+			asked.GPU, prepare = resources.GPU{}, showDevices(request.GPU.Count)
+		}
+		notes = append(notes, "the job gets whole nodes, so its memory and GPUs are those of the queue's nodes")
+	} else if request.Mode == resources.Exclusive && request.Memory == 0 && !native.sizesMemory() {
 		notes = append(notes, "an exclusive job has all of a node's cores and GPUs, but only the site's default memory: set Memory, or --mem=0 in Native for all of it")
 	}
-	options := slices.Concat(shapeOptions(request), nodeOptions(request, native), placeOptions(job))
+	options := slices.Concat(shapeOptions(asked), nodeOptions(asked, native, gpuOption), placeOptions(job))
 	return cluster.Rendering{
 		Backend:   backendName,
 		Options:   slices.Concat(options, native.words()),
@@ -52,8 +65,17 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 		LauncherRelaysOutput: true,
 		WarnsWithTerm:        native.warnsWithTerm(),
 		Punctual:             true,
-		Hooks:                hooks + unsetVariables(job),
+		Hooks:                hooks + unsetVariables(job) + prepare,
 	}, nil
+}
+
+// showDevices returns shell that lists a job's GPUs where Slurm, which has granted none, does not.
+func showDevices(count int) string {
+	devices := make([]string, count)
+	for i := range devices {
+		devices[i] = strconv.Itoa(i)
+	}
+	return `export CUDA_VISIBLE_DEVICES="${CUDA_VISIBLE_DEVICES:-` + strings.Join(devices, ",") + "}\"\n"
 }
 
 // roundUp brings a request to Slurm's units: minutes and mebibytes.
@@ -102,15 +124,20 @@ func shapeOptions(r resources.Request) []string {
 
 // nodeOptions says nothing of Shared, which is Slurm's default (--oversubscribe would share the very cores), nor of
 // GPU.Mode: a job's GPUs are its own, which satisfies either mode.
-func nodeOptions(r resources.Request, native nativeOptions) []string {
+func nodeOptions(r resources.Request, native nativeOptions, gpuOption string) []string {
 	var options []string
 	if r.Disk > 0 {
 		options = append(options, fmt.Sprintf("--tmp=%dM", r.Disk/resources.MiB))
 	}
 	gres := native.gres
-	if r.GPU.Count > 0 {
-		kind := strings.TrimSuffix("gpu:"+r.GPU.Type, ":")
-		gres = append([]string{kind + ":" + strconv.Itoa(r.GPU.Count)}, gres...)
+	switch counted := func(n int) string { return strings.TrimPrefix(r.GPU.Type+":"+strconv.Itoa(n), ":") }; {
+	case r.GPU.Count == 0:
+	case gpuOption == "gres":
+		gres = append([]string{"gpu:" + counted(r.GPU.Count)}, gres...)
+	case gpuOption == "gpus" && r.Nodes == 1:
+		options = append(options, "--gpus="+counted(r.GPU.Count))
+	default: // --gpus alone could give the nodes unlike numbers
+		options = append(options, "--gpus-per-node="+counted(r.GPU.Count))
 	}
 	if len(gres) > 0 {
 		options = append(options, "--gres="+strings.Join(gres, ","))
@@ -143,6 +170,9 @@ func placeOptions(job executor.Job) []string {
 	if job.Account != "" {
 		options = append(options, "--account="+job.Account)
 	}
+	if job.QOS != "" {
+		options = append(options, "--qos="+job.QOS)
+	}
 	return options
 }
 
@@ -169,8 +199,8 @@ func launcher(r resources.Request, native nativeOptions) []string {
 }
 
 func (d *dialect) Command(b cluster.Submission) []string {
-	// The script enters the job's directory itself: where that is missing, Slurm would run the job in /tmp.
-	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=/",
+	// The script enters the job's directory again: where that is missing, Slurm would run the job in /tmp.
+	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=" + cmp.Or(b.Dir, "/"),
 		"--output=" + logPattern(b), "--open-mode=append"}
 	command = append(command, exportOptions(d.knownRelease(), b)...)
 	if b.Elements > 1 {

@@ -194,7 +194,7 @@ func describe(row *cluster.Row, state, reason, exit, end string) {
 	case reason == "None":
 		row.Cause = executor.Queued
 	default:
-		row.Cause, row.Message = waitingCause(reason), reason
+		row.Cause, row.Message, row.Blocked = waitingCause(reason), reason, neverClears.MatchString(reason)
 	}
 }
 
@@ -258,6 +258,9 @@ var waitingCauses = []struct {
 	{regexp.MustCompile(`^(ReqNodeNotAvail|NodeDown|Nodes.required|Partition(Down|Inactive|Config)|(Bad)?Constraints|FrontEndDown|MaxPoweredUpNodes)`), executor.Capacity},
 	{regexp.MustCompile(`^(Assoc|QOS|Max|Account|Invalid(Account|QOS)|Partition(Node|Time)Limit)|permitted.to.use`), executor.Quota},
 }
+
+// neverClears matches the reasons that the end of no other job will cure.
+var neverClears = regexp.MustCompile(`^(Assoc|QOS)Max\w*Per(Job|Node)|^QOSMin|^Partition(Node|Time)Limit|^(Account|QOS)NotAllowed|^Invalid(Account|QOS)|permitted.to.use`)
 
 func waitingCause(reason string) executor.Cause {
 	for _, w := range waitingCauses {

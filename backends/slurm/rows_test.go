@@ -206,6 +206,9 @@ func FuzzReaders(f *testing.F) {
 			assert.Regexp(t, `^\d+$`, row.SubmissionID)
 			assert.True(t, row.ExitCode != 0 || row.Phase == cluster.Ended && row.Cause == "" && !row.Canceled, "%+v", row)
 		}
-		survey{config: readConfig(text), partitions: readPartitions(text), nodes: readNodes(text), waivers: readWaivers(text)}.inventory()
+		a := accounts{enforced: []string{"limits"}}
+		a.readQOS(text)
+		a.readAssociations(text, readSettings(text, "ClusterName="), "", "")
+		survey{config: readConfig(text), partitions: readSettings(text, "PartitionName="), nodes: readNodes(text), accounts: a}.inventory()
 	})
 }

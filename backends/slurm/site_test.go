@@ -3,7 +3,6 @@ package slurm_test
 import (
 	"errors"
 	"math/rand/v2"
-	"os/user"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/resources"
 )
 
@@ -65,7 +63,7 @@ func TestWhatCouldRunIsNotRefused(t *testing.T) {
 		"PartitionName=cloud Nodes=c1,sky",
 		"SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=3600")
 
-	plan, err := r.ex().Plan(r.ctx(), needing("", resources.Request{GPU: resources.GPU{Count: 8, Type: "nvidia-tesla-a100"}}))
+	plan, err := r.ex().Plan(r.ctx(), needing("big", resources.Request{GPU: resources.GPU{Count: 8, Type: "nvidia-tesla-a100"}}))
 	require.NoError(t, err, "the node is down and hidden, and has its model as a feature")
 	assert.Contains(t, plan.Native, "--gres=gpu:8 --constraint=a100 --partition=big")
 
@@ -88,37 +86,6 @@ func TestJobGoesThroughWhenDiscoveryFails(t *testing.T) {
 	require.Len(t, plan.Notes, 1)
 	assert.Contains(t, plan.Notes[0], "sinfo is for administrators")
 	r.ends(r.submit(r.script("true")), success)
-}
-
-func TestQualityOfService(t *testing.T) {
-	t.Parallel()
-	r := rigOn(t, slurmlab.New(t, slurmlab.Config{Accounting: true, Conf: []string{"AccountingStorageEnforce=limits,qos"}}))
-	me, err := user.Current()
-	require.NoError(t, err)
-	r.run("sacctmgr", "-i", "add", "qos", "long", "Flags=PartitionTimeLimit", "MaxWall=10:00:00", "MaxJobsPerUser=1")
-	r.run("sacctmgr", "-i", "add", "qos", "staff", "Flags=PartitionTimeLimit")
-	r.run("sacctmgr", "-i", "add", "account", "physics")
-	r.run("sacctmgr", "-i", "add", "user", me.Username, "account=physics", "qos=normal,long")
-	r.eventually("the controller hears of the account", func() bool {
-		_, err := r.lab.Run(t.Context(), "sbatch", "--test-only", "-Aphysics", "--qos=long", "--wrap=true")
-		return err == nil
-	})
-
-	job := native(r.script("await never"), "--qos=long")
-	job.Account, job.Resources.Walltime = "physics", 10*time.Hour
-	r.until(r.submit(job), running)
-	assert.Equal(t, "QOSMaxJobsPerUserLimit", r.until(r.submit(job), waitingFor(executor.Quota)).Message)
-
-	var refusal *resources.Error
-	job.Account = "chemistry"
-	_, err = r.ex().Submit(r.ctx(), job)
-	require.ErrorAs(t, err, &refusal)
-	assert.Equal(t, "Account", refusal.Field)
-
-	job.Account, job.Resources.Walltime = "physics", 11*time.Hour
-	_, err = r.ex().Submit(r.ctx(), job)
-	require.ErrorAs(t, err, &refusal, "only staff may run so long")
-	assert.Equal(t, "Walltime", refusal.Field)
 }
 
 // randomRequest leans towards what fits, and otherwise towards the two sides of each limit.

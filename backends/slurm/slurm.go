@@ -8,8 +8,12 @@
 package slurm
 
 import (
+	"slices"
+
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/suggest"
 )
 
 // backendName is the name in Plan.Backend, and the key in Job.Native.
@@ -17,7 +21,11 @@ const backendName = "slurm"
 
 // New returns an executor for the cluster that Slurm's commands reach. It contacts nothing.
 func New(opts Options) (executor.Executor, error) {
+	if !slices.Contains([]string{"", "gres", "gpus-per-node", "gpus"}, opts.GPUOption) {
+		return nil, refusal.Invalid("Options.GPUOption", suggest.Quote(opts.GPUOption)+" is unknown", `use "gres", "gpus-per-node" or "gpus"`)
+	}
 	return cluster.New(cluster.Options{
+		QOS:         true,
 		Name:        backendName,
 		Site:        opts.Site,
 		StateDir:    opts.StateDir,
@@ -27,5 +35,5 @@ func New(opts Options) (executor.Executor, error) {
 		Poll:        opts.Poll,
 		RecordGrace: opts.RecordGrace,
 		Timeout:     opts.Timeout,
-	}, func(s cluster.Session) cluster.Dialect { return newDialect(s, opts.Site.Inventory) })
+	}, func(s cluster.Session) cluster.Dialect { return newDialect(s, opts) })
 }

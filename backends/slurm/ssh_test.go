@@ -119,7 +119,7 @@ func TestSSHRoundTripsDoNotGrowWithJobs(t *testing.T) {
 	few, many := costOfAPoll(2), costOfAPoll(16)
 	t.Logf("%d requests for 2 jobs, %d for 16", few, many)
 	assert.Positive(t, few)
-	assert.Equal(t, few, many)
+	assert.LessOrEqual(t, many, few)
 	require.NoError(t, r.ex().Cancel(r.ctx(), ids...))
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/resources"
 )
 
 // tasks is a job of that many tasks, each of which adds its index to the file "runs" and then runs the script.
@@ -103,14 +102,14 @@ func TestMoreTasksThanTheControllerHolds(t *testing.T) {
 	job := r.tasks(50, "")
 	plan, err := r.ex().Plan(r.ctx(), job)
 	require.NoError(t, err)
-	assert.Contains(t, strings.Join(plan.Notes, "\n"), "holds 16 jobs, so they are packed")
+	assert.Contains(t, strings.Join(plan.Notes, "\n"), "room for 16 jobs, so they are packed")
 	assert.Equal(t, executor.Counts{Succeeded: 50}, r.wait(r.submit(job)).Tasks)
 	r.ranOnce(50)
 
 	job.Resources.Nodes = 2
-	_, err = r.ex().Submit(r.ctx(), job)
-	assert.ErrorIs(t, err, resources.ErrUnsatisfiable)
-	assert.ErrorContains(t, err, "with Only")
+	plan, err = r.ex().Plan(r.ctx(), job)
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(plan.Notes, "\n"), "only 12 of its 50 jobs are queued at once")
 }
 
 func TestThrottleHoldsAcrossArrays(t *testing.T) {

@@ -30,7 +30,7 @@ func (s *versionSession) Run(context.Context, string, ...string) (host.Output, e
 }
 
 func dialectOf(r release.Release) *dialect {
-	d := newDialect(&versionSession{says: "slurm " + r.String() + ".1\n"}, nil)
+	d := newDialect(&versionSession{says: "slurm " + r.String() + ".1\n"}, Options{})
 	d.release(context.Background())
 	return d
 }
@@ -44,15 +44,15 @@ func TestReleaseIsRead(t *testing.T) {
 		"slurm 19.05.5\n":                           1905,
 		"Thank you\n":                               release.Unknown,
 	} {
-		assert.Equal(t, want, newDialect(&versionSession{says: says}, nil).release(t.Context()), says)
+		assert.Equal(t, want, newDialect(&versionSession{says: says}, Options{}).release(t.Context()), says)
 	}
-	assert.Equal(t, release.Unknown, newDialect(&versionSession{err: exec.ErrNotFound}, nil).release(t.Context()))
+	assert.Equal(t, release.Unknown, newDialect(&versionSession{err: exec.ErrNotFound}, Options{}).release(t.Context()))
 }
 
 func TestReleaseIsAskedForSeldomAndOutlastsAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		site := &versionSession{says: "slurm 22.05.8"}
-		d := newDialect(site, nil)
+		d := newDialect(site, Options{})
 		after := func(pause time.Duration, want release.Release, calls int) {
 			t.Helper()
 			time.Sleep(pause)

@@ -16,7 +16,7 @@ var schedulerFlags = map[string]string{
 	"cpus": "cores", "cpus-per-task": "cores", "ppn": "cores", "n": "ranks", "ntasks": "ranks", "ntasks-per-node": "ranks",
 	"mem-per-cpu": "memory", "tmp": "disk", "gpu": "gpus", "gres": "gpus", "gpus-per-node": "gpus", "walltime": "time",
 	"C": "feature", "constraint": "feature", "exclusive": "mode", "chdir": "dir", "export": "env", "array": "tasks",
-	"dependency": "after", "qos": "native", "reservation": "native", "pack": "allocations", "j": "slots", "retry": "retries",
+	"dependency": "after", "reservation": "native", "pack": "allocations", "j": "slots", "retry": "retries",
 }
 
 // explainFlag adds to the error of an unknown flag what may have been meant.
@@ -49,7 +49,7 @@ func explainFlag(cmd *cobra.Command, err error) error {
 var fieldFlags = map[string]string{
 	"Nodes": "nodes", "PPN": "cores", "Ranks": "ranks", "Memory": "memory", "Disk": "disk", "Mode": "mode", "Walltime": "time",
 	"GPU": "gpus", "GPU.Count": "gpus", "GPU.Type": "gpus", "GPU.Mode": "gpu-mode", "Features": "feature",
-	"Queue": "queue", "Account": "account", "Native": "native", "Name": "name", "Key": "key", "Labels": "label", "Env": "env",
+	"Queue": "queue", "Account": "account", "QOS": "qos", "Native": "native", "Name": "name", "Key": "key", "Labels": "label", "Env": "env",
 	"Dir": "dir", "Stdout": "stdout", "Stderr": "stderr", "EachRank": "each-rank", "Image": "image", "Mounts": "mount",
 	"Tasks": "tasks", "Only": "only", "Pack": "slots", "Pack.Allocations": "allocations", "Pack.Slots": "slots",
 	"Pack.Walltime": "allocation-time", "After": "after", "Resume": "resume", "Resume.Times": "resume", "Resume.Warn": "warn",
@@ -66,7 +66,7 @@ func (p problem) inFlagTerms() problem {
 		p.Field = "--" + flag
 	}
 	rename := func(word string) string {
-		if flag, ok := fieldFlags[strings.TrimPrefix(strings.TrimPrefix(word, "Job."), "Resources.")]; ok && word != "GPU" {
+		if flag, ok := fieldFlags[strings.TrimPrefix(strings.TrimPrefix(word, "Job."), "Resources.")]; ok && word != "GPU" && word != "QOS" {
 			return "--" + flag
 		}
 		return word

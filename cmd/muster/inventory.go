@@ -15,7 +15,7 @@ import (
 func (a *app) inventoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inventory",
-		Short: "Show the site's queues, nodes, GPUs and quotas",
+		Short: "Show the site's queues, nodes, GPUs, limits and quotas",
 		Long: `Show what the site has, busy or down nodes included. * marks the default queue.
 On Google Batch, the URL option "quotas" adds the project's quotas and zones.`,
 		Example: `  muster --on slurm://me@login inventory --json >cluster.json
@@ -63,10 +63,49 @@ func (a *app) printInventory(inv resources.Inventory) error {
 	if err := a.printColumns(rows); err != nil {
 		return err
 	}
+	if rows := policyRows(inv); len(rows) > 0 {
+		fmt.Fprintln(a.stdout)
+		if err := a.printColumns(append([][]string{{"KIND", "NAME", "TERMS"}}, rows...)); err != nil {
+			return err
+		}
+	}
 	for _, note := range inv.Notes {
 		fmt.Fprintln(a.stderr, "muster: note:", printable(note))
 	}
 	return a.printQuotas(inv.Quotas)
+}
+
+// policyRows returns the kind, the name and the terms of each account and QOS, and of each queue that has terms.
+func policyRows(inv resources.Inventory) (rows [][]string) {
+	add := func(kind, name string, terms phrases, limits []resources.Limit) {
+		for _, l := range limits {
+			terms = append(terms, l.String())
+		}
+		if kind != "queue" || len(terms) > 0 {
+			rows = append(rows, []string{kind, name, terms.String()})
+		}
+	}
+	for _, account := range inv.Accounts {
+		var terms phrases
+		terms.add(account.Default, "the default")
+		terms.add(account.Queue != "", "in queue "+account.Queue)
+		terms.add(len(account.QOS) > 0, "with QOS "+strings.Join(account.QOS, " or "))
+		add("account", account.Name, terms, account.Limits)
+	}
+	for _, qos := range inv.QOS {
+		var terms phrases
+		terms.add(len(qos.Lifts) > 0, "lifts a queue's "+strings.Join(qos.Lifts, " and "))
+		add("QOS", qos.Name, terms, qos.Limits)
+	}
+	for _, q := range inv.Queues {
+		var terms phrases
+		terms.add(q.Denied != "", "closed: "+q.Denied)
+		terms.add(q.Hidden && !q.Default, "used only if named")
+		terms.add(len(q.DeniedAccounts) > 0, "not for account "+strings.Join(q.DeniedAccounts, " or "))
+		terms.add(len(q.DeniedQOS) > 0, "not for QOS "+strings.Join(q.DeniedQOS, " or "))
+		add("queue", q.Name, terms, q.Limits)
+	}
+	return rows
 }
 
 func (a *app) printQuotas(quotas []resources.Quota) error {

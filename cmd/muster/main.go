@@ -43,6 +43,7 @@ type app struct {
 
 	on, inventoryFile string
 	verbose, json     bool
+	defaultSite       string // its URL
 
 	console *console
 	waits   bool // the command may last, so the user is to hear of outages
@@ -53,7 +54,10 @@ func execute(ctx context.Context, args []string, a *app) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...))
 	parsed := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		parsed = true
+		return a.findDefaultSite()
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -83,7 +87,8 @@ func (a *app) rootCommand() *cobra.Command {
   local:                                this machine (the default)
   slurm:  torque:  pbspro:  pbs:        the cluster that you are logged in to
   slurm://me@login?queue=gpu            a cluster behind ssh
-  googlebatch://project/region          Google Batch`,
+  googlebatch://project/region          Google Batch
+  NAME                                  a site of "muster sites"`,
 		Example: `  muster check jobs/*.sbatch
   muster --on slurm: run --gpus 1 --time 3h -- python train.py
   muster --on torque: plan train.sbatch
@@ -100,15 +105,19 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetErr(a.stderr)
 
 	flags := root.PersistentFlags()
-	flags.Var(into(&a.on, "URL", named), "on", "where jobs run (default: $MUSTER_ON, or local:)")
+	flags.Var(into(&a.on, "SITE", named), "on", "a URL or a site's name (default: $MUSTER_ON, the default site, or local:)")
 	flags.Var(into(&a.inventoryFile, "FILE", named), "inventory", `check jobs against a saved "muster inventory --json"`)
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log submits, outages and retries")
-	completeWith(root, "on", "local:", "slurm:", "torque:", "pbspro:", "pbs:", "googlebatch://")
 
-	addGroup(root, "Before a job", a.checkCommand(), a.planCommand(), a.inventoryCommand())
+	addGroup(root, "Before a job", a.doctorCommand(), a.sitesCommand(), a.inventoryCommand(), a.checkCommand(), a.planCommand())
 	addGroup(root, "Start a job", a.runCommand(), a.submitCommand(), a.shellCommand())
 	addGroup(root, "Follow a job", a.statusCommand(), a.logsCommand(), a.cancelCommand(), a.forgetCommand())
 	root.AddCommand(a.keeperCommand())
+	for _, cmd := range append(root.Commands(), root) {
+		for _, flag := range []string{"on", "fallback"} {
+			_ = cmd.RegisterFlagCompletionFunc(flag, a.completeSites) // It fails where the command has no such flag.
+		}
+	}
 	return root
 }
 

@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asMuster) != "" || (len(os.Args) > 1 && os.Args[1] == keeperCommandName) {
 		main()
 	}
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait; an explicit -parallel still wins
+	_ = os.Setenv("MUSTER_CONFIG", os.DevNull) // A developer's default site may be a real cluster.
+	_ = flag.Set("test.parallel", "8")         // the tests mostly wait; an explicit -parallel still wins
 	m.Run()
 }
 
@@ -86,7 +87,10 @@ func arguments(line string, rest ...string) []string { return append(strings.Fie
 // muster runs the command in this process.
 func (u *user) muster(line string, rest ...string) result {
 	var stdout, stderr screen
-	env := map[string]string{"MUSTER_ON": cmp.Or(u.on, "local:?cores=2&gpus="), "XDG_STATE_HOME": u.path("state")}
+	env := map[string]string{"MUSTER_ON": cmp.Or(u.on, "local:?cores=2&gpus="), "XDG_STATE_HOME": u.path("state"), "MUSTER_CONFIG": os.DevNull}
+	if _, err := os.Stat(u.path("config.toml")); err == nil {
+		env["MUSTER_CONFIG"] = u.path("config.toml")
+	}
 	a := &app{stdin: strings.NewReader(u.stdin), stdout: &stdout, stderr: &stderr, getenv: func(name string) string { return env[name] }}
 	return u.result(execute(u.context(), arguments(line, rest...), a), &stdout, &stderr)
 }

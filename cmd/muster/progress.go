@@ -29,7 +29,9 @@ func (p *progress) show(s executor.Status) {
 		}
 		if before.State != executor.Pending || reason(s) != reason(before) {
 			p.notef("waiting (%s)", reason(s))
-			p.waited = true
+			if p.waited = true; s.Blocked {
+				p.notef("it cannot start as it is: it asks for more than a limit allows")
+			}
 		}
 	case executor.Running:
 		if s.Resumes > before.Resumes {

@@ -35,7 +35,7 @@ func (all sites) executors() []executor.Executor {
 // offerFallbacks adds --fallback to a command that follows jobs, and returns a withSite that opens those too.
 func (a *app) offerFallbacks(cmd *cobra.Command) func(do func(sites) error) error {
 	var urls []string
-	cmd.Flags().Var(onto(&urls, "URL"), "fallback", "where else a key's work may have gone (repeatable)")
+	cmd.Flags().Var(onto(&urls, "SITE"), "fallback", "where else a key's work may have gone (repeatable)")
 	return func(do func(sites) error) error {
 		return a.withSite(func(first site) error {
 			all := sites{first}

@@ -32,7 +32,7 @@ func addRetryFlags(cmd *cobra.Command) *retryFlags {
 	flags.Var(into(&r.policy.Backoff, "TIME", resources.ParseWalltime), "backoff", "pause before the first retry; it doubles")
 	flags.Var(into(&r.policy.MaxMemory, "SIZE", resources.ParseBytes), "max-memory", "when memory runs out, retry with double, up to this")
 	flags.Var(into(&r.policy.MaxWalltime, "TIME", resources.ParseWalltime), "max-time", "when time runs out, retry with double, up to this")
-	flags.Var(onto(&r.fallbacks, "URL"), "fallback", "where to run if those before cannot (repeatable)")
+	flags.Var(onto(&r.fallbacks, "SITE"), "fallback", "where to run if those before cannot (repeatable)")
 	flags.Var(into(&r.policy.MaxWait, "TIME", resources.ParseWalltime), "max-wait", "move to the next fallback after waiting this long")
 	flags.BoolVar(&r.policy.Again, "again", false, "with --key, run again what failed last time")
 	flags.BoolVar(&r.policy.Continue, "continue", false, "with --key, run again what Ctrl-C or a crash interrupted")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -135,7 +136,7 @@ func (r *run) copyOutput(out output, id executor.ID) error {
 
 func (r *run) work(ctx context.Context) (retry.Result, error) {
 	if !r.retries.wanted() {
-		status, err := executor.Run(ctx, observed{r.site, func(s executor.Status) {
+		status, err := executor.Run(ctx, observed{r.tellingOfRoom(r.site), func(s executor.Status) {
 			r.notice(retry.Attempt{Number: 1, Job: r.src.job, Status: s})
 		}}, r.src.job)
 		if r.attempt.Number == 0 {
@@ -147,14 +148,14 @@ func (r *run) work(ctx context.Context) (retry.Result, error) {
 	if err != nil {
 		return retry.Result{}, err
 	}
-	on, inherits := []executor.Executor{r.site}, []bool{true}
+	on, inherits := []executor.Executor{r.tellingOfRoom(r.site)}, []bool{true}
 	for _, where := range r.retries.fallbacks {
 		s, err := r.app.open(where)
 		if err != nil {
 			return retry.Result{}, err
 		}
 		r.fallbacks = append(r.fallbacks, s)
-		on, inherits = append(on, s), append(inherits, s.canInheritEnv(ctx, r.src.job.Image))
+		on, inherits = append(on, r.tellingOfRoom(s)), append(inherits, s.canInheritEnv(ctx, r.src.job.Image))
 	}
 	policy.Notify = r.notice
 	policy.Adapt = func(index int, job executor.Job) executor.Job {
@@ -181,6 +182,24 @@ func (o observed) Watch(ctx context.Context, ids ...executor.ID) iter.Seq2[execu
 			}
 		}
 	}
+}
+
+// crowded tells of each Submit that finds the queue full.
+type crowded struct {
+	executor.Executor
+	full func()
+}
+
+func (c crowded) Submit(ctx context.Context, job executor.Job) (executor.ID, error) {
+	id, err := c.Executor.Submit(ctx, job)
+	if errors.Is(err, executor.ErrQueueFull) {
+		c.full()
+	}
+	return id, err
+}
+
+func (r *run) tellingOfRoom(s site) executor.Executor {
+	return crowded{s, sync.OnceFunc(func() { r.notef("waiting for room: %v", executor.ErrQueueFull) })}
 }
 
 func (r *run) siteOf(attempt retry.Attempt) site {

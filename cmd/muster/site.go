@@ -28,7 +28,7 @@ type site struct {
 }
 
 // chosenURL is empty if the user has not said where.
-func (a *app) chosenURL() string { return cmp.Or(a.on, a.getenv("MUSTER_ON")) }
+func (a *app) chosenURL() string { return cmp.Or(a.on, a.getenv("MUSTER_ON"), a.defaultSite) }
 
 // withSite opens the chosen executor for the length of do.
 func (a *app) withSite(do func(site) error) error {
@@ -52,6 +52,10 @@ func (a *app) open(where string) (site, error) {
 }
 
 func (a *app) openWith(where string, inv *resources.Inventory) (site, error) {
+	where, err := a.urlOf(where)
+	if err != nil {
+		return site{}, err
+	}
 	opts := backends.Options{Site: executor.Site{Inventory: inv}, Logger: a.logger()}
 	head, query, _ := strings.Cut(where, "?")
 	scheme, place, _ := strings.Cut(head, ":") // people leave the colon out
@@ -93,7 +97,7 @@ func (a *app) readInventory(name string) (*resources.Inventory, error) {
 		err = decodeJSON(text, &inv)
 	}
 	if err == nil && len(inv.Queues) == 0 {
-		err = errors.New(`lists no queue, so it would refuse nothing: write one with "muster inventory --json"`)
+		err = errors.New(`lists no queue, so it would refuse nothing: write one with "muster inventory --json", or turn the check off with the URL's check=false`)
 	}
 	return &inv, err
 }

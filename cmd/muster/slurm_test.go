@@ -24,7 +24,7 @@ func TestOnSlurm(t *testing.T) {
 	query := url.Values{"env": cluster.Env, "poll": {cluster.Poll.String()}, "state": {cluster.StateDir}}
 	for name, check := range map[string]func(*user){
 		"life cycle": lifeCycle, "run": runOnSlurm, "tasks": tasksOnSlurm, "waiting": waitOnSlurm, "check": checkOnSlurm,
-		"shell": shellOnSlurm, "ssh": throughSSH,
+		"shell": shellOnSlurm, "ssh": throughSSH, "doctor": doctorOnSlurm,
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newUser(t)
@@ -32,6 +32,12 @@ func TestOnSlurm(t *testing.T) {
 			check(u)
 		})
 	}
+}
+
+func doctorOnSlurm(u *user) {
+	assert.NotContains(u.t, u.failures(""), "job")
+	assert.Contains(u.t, u.failures("--queue nosuch")["submit"], "queue=")
+	assert.Contains(u.t, u.failures("--native=--hold --max-wait 2s")["job"], "--max-wait")
 }
 
 func runOnSlurm(u *user) {

@@ -41,6 +41,9 @@ type Options struct {
 	// Plan may query a scheduler that it can reach; a Site.Inventory makes the answers the same on every machine.
 	Like executor.Executor
 
+	// MaxQueued, if set, is how many jobs may wait or run at once. Submit then fails with executor.ErrQueueFull.
+	MaxQueued int
+
 	// Outcome decides what a job does. It is given the job as it was submitted, and the index of a task, or -1 for
 	// a job that has none. It is called once the job's dependencies are met, for each task in order, and again for
 	// each turn of a Resume. Nil means success.
@@ -57,6 +60,8 @@ type Outcome struct {
 	Wait, Run time.Duration
 	// WaitCause says why it is Pending; empty means Queued.
 	WaitCause executor.Cause
+	// Blocked is Status.Blocked while it waits.
+	Blocked bool
 	// Cause says why it fails. Empty means success or, with an ExitCode, Exited. With Quota, Capacity, Upstream or
 	// NotStarted it fails at the end of Wait, without running.
 	Cause    executor.Cause

@@ -1,6 +1,7 @@
 package executortest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ var _ executor.Notifier = (*backend)(nil)
 func (b *backend) Capabilities() executor.Capabilities {
 	return executor.Capabilities{
 		Name:       "fake",
-		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
+		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true, Tasks: true,
 		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true,
 		FitsItself: b.opts.Site.Inventory == nil,
@@ -43,7 +44,7 @@ func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 
 func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (executor.Plan, error) {
 	if b.opts.Like == nil {
-		return executor.Plan{Queue: checked.Job().Queue, Resources: checked.Job().Resources}, nil
+		return executor.Plan{Queue: cmp.Or(checked.Job().Queue, checked.Queue().Name), Resources: checked.Job().Resources}, nil
 	}
 	return b.opts.Like.Plan(ctx, original(ctx))
 }
@@ -77,6 +78,9 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 			}
 			return nil
 		}
+		if b.full() {
+			return executor.ErrQueueFull
+		}
 		var parents []*job
 		for i, dep := range checked.Job().After {
 			parent, ok := b.jobs[b.address(dep.ID)]
@@ -89,6 +93,19 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 		b.accept(b.address(checked.ID()), checked, deepcopy.Of(original(ctx)), plan, parents)
 		return nil
 	})
+}
+
+func (b *backend) full() bool {
+	if b.opts.MaxQueued == 0 {
+		return false
+	}
+	live := 0
+	for _, j := range b.jobs {
+		if !j.done() {
+			live++
+		}
+	}
+	return live >= b.opts.MaxQueued
 }
 
 // find returns the job that id names or belongs to, and the runs that it stands for.

@@ -28,6 +28,7 @@ type run struct {
 func (r *run) move(state executor.State, cause executor.Cause, message string) {
 	from := r.status.State
 	r.status.State, r.status.Cause, r.status.Message = state, cause, message
+	r.status.Blocked = state == executor.Pending && r.outcome.Blocked
 	r.job.moved(r, from)
 }
 

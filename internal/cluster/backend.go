@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
@@ -54,12 +55,15 @@ type backend struct {
 
 func (b *backend) Capabilities() executor.Capabilities {
 	return executor.Capabilities{
-		Name: b.opts.Name, NativeKeys: b.opts.NativeKeys, Poll: b.opts.Poll, PackAllocates: true,
+		Name: b.opts.Name, NativeKeys: b.opts.NativeKeys, Poll: b.opts.Poll, PackAllocates: true, QOS: b.opts.QOS,
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true, Native: true,
 		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true,
 	}
 }
+
+// Terms tells the core what the job's native options say of its account and its QOS.
+func (b *backend) Terms(job executor.Job) policy.Terms { return b.dialect.Terms(job) }
 
 func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 	return b.dialect.Inventory(ctx)

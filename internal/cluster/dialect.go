@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
@@ -23,6 +24,13 @@ type Dialect interface {
 
 	// Inventory discovers the site.
 	Inventory(ctx context.Context) (resources.Inventory, error)
+
+	// Terms returns the job's queue, account and QOS, wherever in the job they are named. It is pure.
+	Terms(job executor.Job) policy.Terms
+
+	// Route returns the queue to which the site's plugin would send a job with those options, or "" if that leaves the
+	// job to the default queue or has none for it. It is called only where Inventory.Routes is set.
+	Route(ctx context.Context, options []string) (string, error)
 
 	// Limits discovers how many jobs the site takes. It is called for jobs with Tasks, and cached. With an error,
 	// it returns the scheduler's defaults.
@@ -41,7 +49,7 @@ type Dialect interface {
 
 	// Submit runs Command and returns the ID of the job or array. Any error but ErrUnavailable and the context's
 	// says that no job was made: a *resources.Error for a refusal. If a job in s.After has just gone, which a
-	// second try cures, that is ErrUnavailable. So is a queue that is full for now.
+	// second try cures, that is ErrUnavailable. A refusal for the user's number of jobs is ErrQueueFull.
 	Submit(ctx context.Context, s Submission) (string, error)
 
 	// Queue returns every job of the user that the scheduler remembers, with one row per array element. It fails
@@ -77,6 +85,7 @@ type Dialect interface {
 type Limits struct {
 	ArraySize int // elements in one array
 	Jobs      int // jobs and elements that the scheduler holds at once
+	Queued    int // those that the user may have at once. It comes from the inventory, and no dialect sets it
 
 	NoThrottle bool // the scheduler takes no Submission.Throttle
 }
@@ -116,7 +125,8 @@ type Rendering struct {
 	// Hooks is POSIX shell that becomes part of the library which jobs share, so it should seldom differ from one job
 	// to the next. Its names start with _m_sched_. It defines:
 	//
-	//	identify         sets _m_sched_id to the Row.ID of this job or element, and _m_sched_element to its array index
+	//	identify         sets _m_sched_id to the Row.ID of this job or element, _m_sched_element to its array index
+	//	                 and _m_sched_queue to its queue
 	//	hosts            prints each of the job's nodes once, one to a line, this one first
 	//	which_rank       under Launcher: sets _m_sched_rank, from 0
 	//	confines GROUP   succeeds if that control group holds this job alone

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/timespan"
 )
@@ -24,6 +25,7 @@ type draft struct {
 	rendering Rendering
 	clock     jobscript.Clock
 	parents   []jobscript.Parent // those that it has to wait for
+	deferred  bool               // none of it can be queued yet
 	notes     []string
 }
 
@@ -35,7 +37,8 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	}
 	d := &draft{job: job, Intent: record.Intent{
 		Format: record.Format, ID: checked.ID(), Nonce: record.NewNonce(), Fingerprint: checked.Fingerprint(),
-		Submitted: time.UnixMilli(time.Now().UnixMilli()), Key: job.Key, Name: job.Name, Labels: job.Labels, Queue: job.Queue,
+		Submitted: time.UnixMilli(time.Now().UnixMilli()), Key: job.Key, Name: job.Name, Labels: job.Labels,
+		Queue:     cmp.Or(job.Queue, checked.Queue().Name),
 		Resources: job.Resources, Tasks: len(job.Only), Shell: b.opts.shell(), Grace: cmp.Or(job.Grace, launch.DefaultGrace),
 	}}
 	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
@@ -51,6 +54,10 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		}
 	}
 
+	limits.Queued = int(policy.Most(checked.Queue().Limits, policy.QueuedJobs))
+
+	b.route(ctx, d, checked)
+
 	var err error
 	if job.Pack == (executor.Pack{}) {
 		err = b.layOutJobs(ctx, d, checked, limits)
@@ -61,11 +68,31 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	if err != nil {
 		return nil, err
 	}
+	if most := limits.window(d.Kind); most > 0 && most < d.UnitCount() {
+		d.Window = most
+		d.notes = append(d.notes, fmt.Sprintf("only %d of its %d jobs are queued at once: the rest follow, as far as they are needed, whenever a program asks about it",
+			most, d.UnitCount()))
+	}
 	d.Options, d.StopsItself = d.rendering.Options, job.Grace > 0 || !d.rendering.Punctual
 	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, record.LibraryName(jobscript.Library(d.rendering.Hooks))
 	d.Redirects = job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
 	d.notes = slices.Concat(d.notes, d.rendering.Notes, container.Notes(job))
 	return d, ctx.Err()
+}
+
+// route names the only queue that fits, where the site has a plugin that might choose one and does not.
+func (b *backend) route(ctx context.Context, d *draft, checked executor.CheckedJob) {
+	only := checked.Queue()
+	if d.job.Queue != "" || only.Default || only.Name == "" {
+		return
+	}
+	if r, err := b.dialect.Render(ctx, d.job, checked.Allocation()); err == nil {
+		if chosen, err := b.dialect.Route(ctx, r.Options); chosen != "" || err != nil {
+			return
+		}
+	}
+	d.job.Queue = only.Name
+	d.notes = append(d.notes, fmt.Sprintf("the site chooses none that fits, so queue %q is named", only.Name))
 }
 
 // layOutJobs makes each task or turn a job of the scheduler's, or else chooses a Pack.
@@ -81,21 +108,17 @@ func (b *backend) layOutJobs(ctx context.Context, d *draft, checked executor.Che
 	switch {
 	case job.Resume.Times > 0:
 		d.Kind, d.Submissions = jobscript.Resume, split(job.Resume.Times+1, 1, Limits{ArraySize: 1})
-		d.notes = append(d.notes, fmt.Sprintf("all %d turns are queued at once, and those that are not needed are withdrawn", len(d.Submissions)))
+		d.notes = append(d.notes, fmt.Sprintf("the %d turns are queued in advance, and those that are not needed are withdrawn", len(d.Submissions)))
 	case d.Tasks == 0:
 		d.Kind, d.Submissions = jobscript.Plain, split(1, 0, limits)
-	case !limits.crowds(d.Tasks):
+	case !limits.crowds(d.Tasks) || d.copies() > 1 || job.Resources.Nodes > 1:
 		d.Kind, d.Submissions = jobscript.Array, split(d.Tasks, d.rendering.Throttle, limits)
 		if len(d.Submissions) > 1 {
 			d.notes = append(d.notes, fmt.Sprintf("the %d tasks are submitted in %d arrays, to fit the site's limits", d.Tasks, len(d.Submissions)))
 		}
-	case d.copies() > 1 || job.Resources.Nodes > 1:
-		return refusal.Unsatisfiable("Tasks",
-			fmt.Sprintf("%d tasks would fill the scheduler, which holds %d jobs, and these cannot be packed", d.Tasks, limits.Jobs),
-			fmt.Sprintf("run up to %d at a time, with Only", limits.Jobs*3/4))
 	default:
 		d.job.Pack = limits.packFor(d.rendering.Throttle)
-		d.notes = append(d.notes, fmt.Sprintf("%d tasks would fill the scheduler, which holds %d jobs, so they are packed; set Pack to choose how", d.Tasks, limits.Jobs))
+		d.notes = append(d.notes, fmt.Sprintf("%d tasks would fill the queue, which has room for %d jobs, so they are packed; set Pack to choose how", d.Tasks, limits.room()))
 	}
 	return nil
 }
@@ -122,7 +145,8 @@ func (b *backend) layOutPack(ctx context.Context, d *draft, checked executor.Che
 	if err := b.setClock(ctx, d, cmp.Or(pack.Walltime, granted.Walltime), checked.Queue()); err != nil {
 		return err
 	}
-	count, notes := allocationCount(pack, d.Tasks, task, min(d.clock.Walltime, d.clock.Usable), limits)
+	count, notes := allocationCount(pack, d.Tasks, task, min(d.clock.Walltime, d.clock.Usable))
+	limits.ArraySize = min(cmp.Or(limits.ArraySize, count), max(limits.window(jobscript.Pack)/2, 1))
 	d.Kind, d.Slots, d.Resources, d.Submissions = jobscript.Pack, pack.Slots, job.Resources, split(count, pack.Allocations, limits)
 
 	walltime := "the site's default walltime"

@@ -58,7 +58,7 @@ func (b *backend) complete(ctx context.Context, id executor.ID) error {
 
 // unfinished makes any failure that leaves a stored job behind one that the caller knows to repeat or cancel.
 func unfinished(err error) error {
-	if err == nil || errors.Is(err, executor.ErrUnavailable) {
+	if err == nil || (errors.Is(err, executor.ErrUnavailable) && !errors.Is(err, executor.ErrQueueFull)) {
 		return err
 	}
 	return fmt.Errorf("%w: %v", executor.ErrUnavailable, err) //nolint:errorlint // it must not match a refusal
@@ -69,6 +69,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 	var j *record.Job
 	var missing []int
 	var parents []Parent
+	var rest, deferred bool // some do not fit the window; the job has been accepted without them
 	ids := map[int]string{} // of the submissions that are alive
 	err := b.store.Hold(ctx, func(l *record.Loaded) (err error) {
 		if j, err = load(l); err != nil {
@@ -77,16 +78,20 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		if err := l.LoadParents(ctx, j); err != nil {
 			return err
 		}
-		j.Submitter, missing = true, j.Unconfirmed()
+		j.Submitter, missing = true, reconcile.Sendable(j, queue)
+		rest, deferred = len(j.Unsent()) > len(missing), j.Deferred
 		for number := range j.Submissions {
 			ids[number] = liveID(j, number, queue)
 		}
 		for _, p := range j.Awaited() {
+			if parent := l.Parent(p); deferred && parent != nil && len(parent.Unsent()) > 0 {
+				missing, rest = nil, true
+			}
 			parents = append(parents, liveSubmissions(l.Parent(p), queue)...)
 		}
 		return nil
 	})
-	if err != nil || len(missing) == 0 {
+	if err != nil || (len(missing) == 0 && !rest) {
 		return unfinished(err)
 	}
 	account, err := b.host.Account(ctx)
@@ -102,16 +107,34 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		if before := number - j.Submissions[number].Behind; before < number && ids[before] != "" {
 			s.After = []Parent{{SubmissionID: ids[before], Array: j.Submissions[before].Elements > 1}}
 		}
-		if ids[number], err = b.dialect.Submit(ctx, s); err != nil {
-			if number > 0 || errors.Is(err, executor.ErrUnavailable) || ctx.Err() != nil {
+		if number > 0 {
+			if err := b.store.PutScript(ctx, s.Native); err != nil {
 				return unfinished(err)
 			}
+		}
+		ids[number], err = b.dialect.Submit(ctx, s)
+		switch full := errors.Is(err, executor.ErrQueueFull); {
+		case err == nil:
+		case ctx.Err() != nil || (errors.Is(err, executor.ErrUnavailable) && !full):
+			return unfinished(err)
+		case deferred:
+			return err
+		case full && (number > 0 || queue != nil):
+			return b.deferRest(ctx, j)
+		case full:
+			return b.takeBack(ctx, j, b.explainFull(ctx, s, err))
+		case number > 0:
+			return unfinished(err)
+		default:
 			return b.takeBack(ctx, j, err)
 		}
 		b.log.Debug("submitted", "id", j.ID, "submission", number, "native", ids[number])
 		if err := b.store.Confirm(ctx, j, number, ids[number]); err != nil {
 			return unfinished(err)
 		}
+	}
+	if rest && !deferred {
+		return b.deferRest(ctx, j)
 	}
 	return nil
 }

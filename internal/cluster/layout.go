@@ -6,11 +6,29 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/cluster/record"
 )
 
-// mostAllocations bounds the allocations that wait for a pack's worst case.
-const mostAllocations = 1000
+const (
+	// mostAllocations bounds the allocations that are held ready for a pack's worst case.
+	mostAllocations = 20_000
+	// mostQueuedAllocations bounds those of them that are in the queue at once.
+	mostQueuedAllocations = 1000
+)
+
+// room returns how many jobs the user can have at once, or 0 if there is no limit.
+func (l Limits) room() int { return min(cmp.Or(l.Jobs, l.Queued), cmp.Or(l.Queued, l.Jobs)) }
+
+// window returns the most units of one job to have in the queue at once, or 0 for all. It leaves room for others where
+// the limit is the whole scheduler's.
+func (l Limits) window(kind jobscript.Kind) int {
+	shared := divideUp(l.Jobs*3, 4)
+	if kind == jobscript.Pack {
+		shared = min(cmp.Or(divideUp(l.Jobs, 2), mostQueuedAllocations), mostQueuedAllocations)
+	}
+	return Limits{Jobs: shared, Queued: l.Queued}.room()
+}
 
 // split cuts units into arrays that the site takes, of which at most throttle units run at once; 0 means all.
 func split(units, throttle int, limits Limits) []record.Submission {
@@ -18,9 +36,9 @@ func split(units, throttle int, limits Limits) []record.Submission {
 	if limits.ArraySize > 0 {
 		size = min(size, limits.ArraySize)
 	}
-	if limits.Jobs > 0 {
-		// An array is refused whole if it does not fit beside everyone else's jobs.
-		size = min(size, max(limits.Jobs/4, 1))
+	if limits.room() > 0 {
+		// An array is refused whole if it does not fit beside the other jobs.
+		size = min(size, max(limits.room()/4, 1))
 	}
 	if limits.NoThrottle && throttle > 0 {
 		size = min(size, throttle)
@@ -42,11 +60,13 @@ func split(units, throttle int, limits Limits) []record.Submission {
 }
 
 // crowds reports whether that many tasks, each a job of its own, would leave the scheduler too little room.
-func (l Limits) crowds(tasks int) bool { return l.Jobs > 0 && tasks > 1 && tasks > l.Jobs*3/4 }
+func (l Limits) crowds(tasks int) bool {
+	return tasks > 1 && l.room() > 0 && tasks > l.window(jobscript.Array)
+}
 
 // packFor returns the pack for tasks that would crowd the scheduler.
 func (l Limits) packFor(throttle int) executor.Pack {
-	allocations := max(min(l.Jobs/4, mostAllocations/2), 1)
+	allocations := max(min(Limits{Jobs: l.Jobs / 4, Queued: l.Queued * 3 / 4}.room(), mostQueuedAllocations/2), 1)
 	return executor.Pack{Allocations: min(allocations, cmp.Or(throttle, allocations)), Slots: 1}
 }
 
@@ -67,7 +87,7 @@ func allocationWalltime(p executor.Pack, tasks int, task, limit time.Duration) t
 
 // allocationCount returns how many allocations to queue: enough for the worst case, and one more wave in place of
 // those that die. usable is how long each may run.
-func allocationCount(p executor.Pack, tasks int, task, usable time.Duration, limits Limits) (count int, notes []string) {
+func allocationCount(p executor.Pack, tasks int, task, usable time.Duration) (count int, notes []string) {
 	worst := p.Allocations
 	switch {
 	case task > 0:
@@ -77,16 +97,9 @@ func allocationCount(p executor.Pack, tasks int, task, usable time.Duration, lim
 		worst *= 3
 		notes = append(notes, "the tasks have no Walltime, so one may be cut off at the end of its allocation")
 	}
-	most := mostAllocations
-	if limits.Jobs > 0 {
-		most = min(most, limits.Jobs/2)
-	}
-	if limits.ArraySize > 0 {
-		most = min(most, 20*limits.ArraySize)
-	}
-	count = min(worst+p.Allocations, max(most, p.Allocations))
+	count = min(worst+p.Allocations, max(mostAllocations, p.Allocations))
 	if count < worst {
-		notes = append(notes, fmt.Sprintf("%d allocations are queued, and tasks that use all of their Walltime would need %d: raise Pack.Walltime or Pack.Slots", count, worst))
+		notes = append(notes, fmt.Sprintf("%d allocations are planned, and tasks that use all of their Walltime would need %d: raise Pack.Walltime or Pack.Slots", count, worst))
 	}
 	return count, notes
 }

@@ -65,13 +65,13 @@ func TestAllocationWalltime(t *testing.T) {
 
 func TestAllocationsCoverTheWorstCase(t *testing.T) {
 	pack := executor.Pack{Allocations: 2, Slots: 4}
-	count, notes := allocationCount(pack, 1536, 10*time.Minute, time.Hour, Limits{})
+	count, notes := allocationCount(pack, 1536, 10*time.Minute, time.Hour)
 	assert.Equal(t, 77+2, count) // a slot has time for five tasks, and not quite for six
 	assert.Empty(t, notes)
 
-	count, notes = allocationCount(pack, 1536, 10*time.Minute, time.Hour, Limits{Jobs: 100})
-	assert.Equal(t, 50, count)
-	assert.Equal(t, []string{"50 allocations are queued, and tasks that use all of their Walltime would need 77: raise Pack.Walltime or Pack.Slots"}, notes)
+	count, notes = allocationCount(pack, 1_000_000, 10*time.Minute, time.Hour)
+	assert.Equal(t, 20_000, count)
+	assert.Equal(t, []string{"20000 allocations are planned, and tasks that use all of their Walltime would need 50000: raise Pack.Walltime or Pack.Slots"}, notes)
 }
 
 func TestClock(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 type Options struct {
 	Name       string   // executor.Capabilities.Name
 	NativeKeys []string // executor.Capabilities.NativeKeys
+	QOS        bool     // executor.Capabilities.QOS
 
 	Site     executor.Site
 	StateDir string   // "" is ~/.muster/<cluster>; "~/" and a relative path are resolved on the host

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -24,6 +25,10 @@ func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (execut
 	if err != nil {
 		jobsDir = "STATEDIR"
 		d.notes = append(d.notes, fmt.Sprintf("StateDir could not be worked out: %v", err))
+	}
+	d.Dirs = []string{cmp.Or(d.job.Dir, ".")}
+	if account, err := b.host.Account(ctx); err == nil {
+		d.Dirs = d.resultDirs(account)
 	}
 	plan := executor.Plan{
 		Backend: d.rendering.Backend, Resources: d.Resources, Notes: d.notes,

@@ -81,7 +81,7 @@ func (b *backend) reconcileQueue(ctx context.Context, load loader, ids, reportOn
 	if err := b.run(ctx, r); err != nil {
 		return nil, err
 	}
-	if r.actionErr = b.apply(ctx, r.decision.Actions); r.actionErr == nil && r.input.Queue.Err == nil {
+	if r.actionErr = b.apply(ctx, r.decision.Actions, r.input.Queue); r.actionErr == nil && r.input.Queue.Err == nil {
 		b.resender.remove(ids)
 		for _, j := range r.decision.Actions.Canceled {
 			b.resender.remove([]executor.ID{j.ID})
@@ -182,7 +182,7 @@ func (b *backend) write(ctx context.Context, l *record.Loaded, writes []record.W
 	return err
 }
 
-func (b *backend) apply(ctx context.Context, a reconcile.Actions) (err error) {
+func (b *backend) apply(ctx context.Context, a reconcile.Actions, queue *reconcile.Snapshot) (err error) {
 	if len(a.Cancel) > 0 {
 		err = b.dialect.Cancel(ctx, a.Cancel)
 	}
@@ -201,5 +201,6 @@ func (b *backend) apply(ctx context.Context, a reconcile.Actions) (err error) {
 	if len(a.Release) > 0 {
 		err = errors.Join(err, b.dialect.Release(ctx, a.Release))
 	}
+	b.topUp(ctx, a.TopUp, queue)
 	return err
 }

@@ -78,6 +78,7 @@ func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*re
 	d.Cluster, _ = b.site.name.Get(ctx)
 	d.Dirs = d.resultDirs(account)
 	j := record.NewJob(d.Intent, jobsDir)
+	j.Deferred = d.deferred
 	contents := record.Contents{
 		Script: b.script(d, j.Run, account), UserScript: d.job.Script,
 		Library: jobscript.Library(d.rendering.Hooks), Env: b.scriptEnv(account),
@@ -127,6 +128,8 @@ func (b *backend) findParents(ctx context.Context, d *draft) (failed executor.ID
 
 func (d *draft) addParent(j *record.Job, anyOutcome bool) {
 	d.Parents = append(d.Parents, record.Parent{ID: j.ID, Nonce: j.Nonce, AnyOutcome: anyOutcome, Ended: j.Done()})
+	// The scheduler cannot hold a job for submissions that have yet to be made.
+	d.deferred = d.deferred || len(j.Unsent()) > 0
 	if !j.Done() {
 		d.parents = append(d.parents, jobscript.Parent{
 			ID: j.ID, Nonce: j.Nonce, Kind: j.Kind, Units: j.UnitCount(), Tasks: j.Tasks, AnyOutcome: anyOutcome,

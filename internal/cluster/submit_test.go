@@ -245,8 +245,10 @@ func TestTasksAreLaidOutWithinTheSitesLimits(t *testing.T) {
 		}
 		wide := withTasks(keyed("wide"), 200, executor.Pack{})
 		wide.Resources.Nodes = 2
-		_, err := r.ex.Plan(r.ctx(), wide)
-		assert.ErrorIs(t, err, resources.ErrUnsatisfiable)
+		before := r.Calls("submit")
+		id := r.submit(wide)
+		assert.Equal(t, 7, r.Calls("submit")-before, "three quarters of the scheduler")
+		assert.Equal(t, executor.Counts{Succeeded: 200}, r.ends(id, success).Tasks)
 	})
 }
 

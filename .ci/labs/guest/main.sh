@@ -29,8 +29,8 @@ set_up_system() {
 
 	hostname guest
 	echo 'hosts: files' >/etc/nsswitch.conf
-	printf '127.0.0.1 localhost\n127.0.1.1 guest\n' >/etc/hosts
-	printf '127.0.0.1 %s\n' "${hosts[@]}" >>/etc/hosts
+	# srun listens at its host's address, and the nodes answer to the one that its calls come from.
+	printf '127.0.0.1 %s\n' localhost guest "${hosts[@]}" >/etc/hosts
 	# The C library resolves no IPv4 name for Slurm on a machine whose only address is 127.0.0.1.
 	/busybox ifconfig lo up
 	/busybox ifconfig lo:1 127.0.1.1

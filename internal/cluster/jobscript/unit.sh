@@ -3,7 +3,7 @@
 # The unit exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
 #
 # Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_now
-#        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_element _m_newline _m_nothing_to_do _m_cannot_record
+#        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do _m_cannot_record
 # Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
 #        _m_lines
 
@@ -63,7 +63,7 @@ _m_unit_claim() {
 _m_unit_try_claim() {
 	_m_clock_read
 	# shellcheck disable=SC2086,SC2116 # this puts the names on one line
-	_m_record_publish "$_m_unit.claim" "time $_m_now" "native $_m_sched_id" "nodes $(echo $_m_unit_nodes)" $_m_unit_deaf && return 0
+	_m_record_publish "$_m_unit.claim" "time $_m_now" "native $_m_sched_id" "queue $_m_sched_queue" "nodes $(echo $_m_unit_nodes)" $_m_unit_deaf && return 0
 	_m_unit_leave_if_claimed
 	return 1
 }

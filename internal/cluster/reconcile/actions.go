@@ -15,8 +15,9 @@ const killPatience = 30 * time.Second
 // Actions bring the queue in line with the records. They name jobs by their numbers, which are used again, so they
 // must be carried out at once.
 type Actions struct {
-	Cancel  []string // jobs, elements and arrays; those that wait for others come first
-	Release []string // jobs and arrays
+	Cancel  []string      // jobs, elements and arrays; those that wait for others come first
+	Release []string      // jobs and arrays
+	TopUp   []*record.Job // for whose next submission there may be room
 
 	Canceled []*record.Job  // whose cancel has been sent once Cancel is done
 	Killed   []*record.Unit // the running ones among Cancel
@@ -36,6 +37,11 @@ func (d *decider) actions() (a Actions) {
 			if id := d.stranded(d.Queue, j, submission); id != "" && d.stranded(d.Previous, j, submission) != "" {
 				a.Release = append(a.Release, id)
 			}
+		}
+	}
+	for _, j := range d.Jobs.Jobs {
+		if d.mayTopUp(j) {
+			a.TopUp = append(a.TopUp, j)
 		}
 	}
 	return a

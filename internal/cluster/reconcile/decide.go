@@ -133,6 +133,9 @@ func (d *decider) examine(j *record.Job) {
 			d.Writes = append(d.Writes, j.Pack.PendingWrites(d.Now)...)
 		}
 		d.Writes = append(d.Writes, d.Queue.LateReceipts(j, d.Now)...)
+		if j.Deferred && d.Current {
+			d.Writes = append(d.Writes, d.giveUp(j)...)
+		}
 	}
 	if d.Current && !j.ReadAt.After(d.Queue.Began) && d.contradicted(j) {
 		d.Needs.Reread = append(d.Needs.Reread, j)

@@ -33,6 +33,7 @@ type Row struct {
 	// Cause is why it waits or, once Ended, why the scheduler ended it: TimedOut, OutOfMemory, Preempted,
 	// NodeFailure or NotStarted. It is empty if the script ended by itself.
 	Cause     executor.Cause
+	Blocked   bool   // Waiting for a limit that it exceeds by itself
 	Canceled  bool   // Ended because someone deleted it
 	Restarted bool   // it has been requeued since it first started
 	Message   string // the scheduler's own words

@@ -15,6 +15,7 @@ import (
 type Snapshot struct {
 	Began time.Time // when the question was asked
 	Err   error
+	Live  int // how many of the user's jobs and elements have not ended
 
 	bySubmission map[owner][]*Row
 	byElement    map[element][]*Row
@@ -48,6 +49,9 @@ func NewSnapshot(began time.Time, rows []Row, err error) *Snapshot {
 		// The elements of an array come one after another, and share their texts.
 		if i == 0 || row.Origin != rows[i-1].Origin || row.Name != rows[i-1].Name {
 			mark, marked = record.FindMark(row.Origin, row.Name)
+		}
+		if row.Alive() {
+			s.Live++
 		}
 		o := owner{nonce: mark.Nonce, number: mark.Submission}
 		if !marked {

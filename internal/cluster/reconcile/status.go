@@ -13,6 +13,7 @@ import (
 const (
 	awaitingRecord = "it has left the queue, and its record has yet to show in StateDir"
 	awaitingCause  = "it is ending, and the scheduler has yet to say why"
+	awaitingRoom   = "the rest of it is queued as there is room, by whoever asks about it"
 )
 
 // report returns the status of a job or task. One that is final rests on records alone, so every process agrees.
@@ -36,7 +37,10 @@ func (d *decider) report(id executor.ID) executor.Report {
 		return executor.Report{Err: err}
 	}
 	s.ID, s.Key, s.Name, s.Labels = id, j.Key, j.Name, j.Labels
-	s.Queue, s.Resources, s.Submitted = j.Queue, j.Resources, j.Submitted
+	if j.Deferred && !s.State.Done() && s.Message == "" && len(j.Unsent()) > 0 {
+		s.Message = awaitingRoom
+	}
+	s.Queue, s.Resources, s.Submitted = j.QueueName(), j.Resources, j.Submitted
 	return executor.Report{Status: s}
 }
 
@@ -91,7 +95,7 @@ func (d *decider) waiting(j *record.Job) executor.Status {
 	for n, u := range j.Open() {
 		if !u.Begun() {
 			s := d.unitStatus(j, n)
-			return executor.Status{State: s.State, Cause: s.Cause, Message: s.Message, ExitCode: -1}
+			return executor.Status{State: s.State, Cause: s.Cause, Message: s.Message, Blocked: s.Blocked, ExitCode: -1}
 		}
 	}
 	return queued()
@@ -149,8 +153,12 @@ func (d *decider) unitStatus(j *record.Job, n int) executor.Status {
 	case listed && row.Phase == Waiting && row.Cause == executor.Upstream && j.Submissions[submission].Behind > 0 && len(j.Awaited()) == 0:
 		// It waits for an earlier submission of the same job.
 	case listed && row.Phase == Waiting:
-		s.Cause, s.Message = cmp.Or(row.Cause, executor.Queued), row.Message
+		s.Cause, s.Message, s.Blocked = cmp.Or(row.Cause, executor.Queued), row.Message, row.Blocked
 	case listed:
+	case j.Acceptance(submission) == nil && j.Deferred:
+		if s.Cause, s.Message = executor.Quota, awaitingRoom; len(j.Awaited()) > 0 {
+			s.Cause = executor.Upstream
+		}
 	case j.Acceptance(submission) == nil:
 		s.Cause = executor.Unconfirmed
 	case len(j.Awaited()) > 0:

@@ -37,6 +37,7 @@ type Intent struct {
 	Library       string   // the name of the shared file that holds the script's functions
 	Options       []string // the scheduler's
 	Submissions   []Submission
+	Window        int // the most units to have in the queue at once; 0 means all
 	Parents       []Parent
 	Grace         time.Duration
 	Dirs          []string // in which the job is expected to leave files

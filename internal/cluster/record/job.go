@@ -22,6 +22,7 @@ type Job struct {
 
 	Cancel      *Record
 	taskCancels map[int]*Record // by task number
+	Deferred    bool            // its unsent submissions are made by whoever asks about it
 	CancelSent  bool            // the scheduler has been told of the cancel
 	Dependents  []executor.ID   // may have ended, or be forgotten
 	signals     int             // sent so far
@@ -32,7 +33,10 @@ type Job struct {
 	// WriteErr is why a record could not be written at WriteErrAt.
 	WriteErr   error
 	WriteErrAt time.Time
-	Submitter  bool // this process has called the scheduler to submit it
+	// FullAt is when this process last found no room for it, and FullWith how many jobs the user then had.
+	FullAt    time.Time
+	FullWith  int
+	Submitter bool // this process has called the scheduler to submit it
 
 	usedAt    time.Time
 	inbox     string // the one that has heard all its announcements since it was read
@@ -183,8 +187,24 @@ func (j *Job) Acceptance(submission int) *Record {
 	return nil
 }
 
-// Unconfirmed returns the submissions that may still have to be made.
-func (j *Job) Unconfirmed() (submissions []int) {
+// Unconfirmed returns the submissions that a Submit which was cut short may have left unmade.
+func (j *Job) Unconfirmed() []int {
+	if j.Deferred {
+		return nil
+	}
+	return j.Unsent()
+}
+
+// QueueName returns the queue in which the job has begun, or else the one that it was meant for.
+func (j *Job) QueueName() string {
+	if claim := j.Units[0].Claim; claim.Whole() && claim.queue != "" {
+		return claim.queue
+	}
+	return j.Queue
+}
+
+// Unsent returns the submissions that may still have to be made.
+func (j *Job) Unsent() (submissions []int) {
 	if j.Done() {
 		return nil
 	}

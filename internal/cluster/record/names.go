@@ -29,6 +29,7 @@ const (
 	claimsDir     = "claims"
 	cancelMail    = "cancel"
 	withdrawnMail = "withdrawn"
+	deferredMail  = "deferred"
 	stopMail      = "stop"
 	missingMail   = "missing"
 	signalMail    = "signal"

@@ -270,7 +270,7 @@ func (p *Pack) unreachedOutcome() (last *Record) {
 		switch {
 		case end.State == executor.Canceled && p.job.Cancel != nil:
 			weight = 5
-		case end.State != executor.Succeeded && u.Begun():
+		case end.State != executor.Succeeded && (u.Begun() || (p.job.Deferred && end.Cause == executor.NotStarted)):
 			weight = 4
 		case end.State == executor.Failed && end.Cause != executor.Lost:
 			weight = 3
@@ -311,6 +311,17 @@ func (p *Pack) Recorded(n int) executor.Status {
 		s.Message = cancel.Message
 	}
 	return s
+}
+
+// Fruitless returns how the last of some allocations ended, if all have and none has begun a task, and otherwise nil.
+func (p *Pack) Fruitless(from, to int) (last *Record) {
+	for n := from; n < to; n++ {
+		a := p.allocations[n]
+		if last = p.job.Units[n].Outcome(); last == nil || (a != nil && (a.ran || !a.drained)) {
+			return nil
+		}
+	}
+	return last
 }
 
 // Places returns the allocations that have run tasks, and their nodes.

@@ -46,6 +46,7 @@ type Native struct {
 	ScriptFile string // holds Script, and its path holds the Mark. Empty if there is none
 	Log        string
 	EnvFile    string
+	Dir        string // the job's
 }
 
 // Native returns that of a submission. env is what the script needs of the submitter's environment.
@@ -53,7 +54,7 @@ func (j *Job) Native(submission int, env []string) Native {
 	s := j.Submissions[submission]
 	n := Native{
 		Name: j.NativeName(submission), Tag: j.Tag + strconv.Itoa(submission), Log: j.logOfSubmission(submission),
-		ScriptFile: j.Run.path(jobKind.name(submission)), EnvFile: j.Run.shared(environFile),
+		ScriptFile: j.Run.path(jobKind.name(submission)), EnvFile: j.Run.shared(environFile), Dir: "/",
 	}
 	script := jobscript.Submitted{
 		Run: string(j.Run), Library: j.Run.shared(j.Library), Launch: j.Run.path(j.launchName()), Log: n.Log,
@@ -62,8 +63,23 @@ func (j *Job) Native(submission int, env []string) Native {
 	if j.Format == 1 {
 		n.ScriptFile, n.EnvFile, script.Library = "", j.Run.path(environFile), script.Launch
 	}
+	if len(j.Dirs) > 0 {
+		n.Dir = j.Dirs[0]
+	}
 	n.Script = script.String()
 	return n
+}
+
+// PutScript makes the ScriptFile of a submission after the first. Most spares are never submitted, and need none.
+func (s *Store) PutScript(ctx context.Context, n Native) error {
+	if n.ScriptFile == "" {
+		return nil
+	}
+	errs, err := s.host.Create(ctx, []host.File{{Path: n.ScriptFile, Data: []byte(n.Script)}})
+	if err == nil && errs[0] != nil && !errors.Is(errs[0], fs.ErrExist) {
+		return stateDirError(errs[0])
+	}
+	return err
 }
 
 // NativeName returns the name that a submission is given where the scheduler leaves that free.
@@ -109,9 +125,10 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 		}
 		j.Count()
 	} else {
-		for number := range j.Submissions {
-			add(jobKind.name(number), []byte(j.Native(number, c.Env).Script), 0)
-		}
+		add(jobKind.name(0), []byte(j.Native(0, c.Env).Script), 0)
+	}
+	if j.Deferred {
+		add(mail(deferredMail), nil, 0)
 	}
 	shared := []host.File{{Path: j.Run.shared(j.Library), Data: []byte(c.Library)}, {Path: j.Run.shared(environFile), Data: []byte(bareEnviron)}}
 	if err := s.shared.ensure(ctx, s.host, shared); err != nil {

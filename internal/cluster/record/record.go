@@ -21,6 +21,7 @@ type Record struct {
 	Time       time.Time
 	Native     string // the scheduler's ID
 	Nodes      []string
+	queue      string
 	State      executor.State
 	Cause      executor.Cause
 	ExitCode   int // -1 if there is none
@@ -109,6 +110,8 @@ func (r *Record) set(key, value string) bool {
 		r.Cause = executor.Cause(value)
 	case "native":
 		r.Native = value
+	case "queue":
+		r.queue = value
 	case "nodes":
 		r.Nodes = strings.Fields(value)
 	case "outside":

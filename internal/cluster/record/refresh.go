@@ -168,6 +168,8 @@ func (j *Job) noticeMail(names []string, b *readBatch) {
 			read(name, into(&j.Cancel))
 		case name == withdrawnMail:
 			j.CancelSent = true
+		case name == deferredMail:
+			j.Deferred = true
 		case subject == signalMail:
 			j.signals++
 		case subject == neededByMail:

@@ -50,6 +50,7 @@ type storedIntent struct {
 	Library       string
 	Options       []string
 	Parts         []storedSubmission
+	Window        int
 	Parents       []storedParent
 	Grace         time.Duration
 	Dirs          []string
@@ -99,9 +100,9 @@ func (in *Intent) encode() ([]byte, error) {
 		},
 		Tasks: in.Tasks, Only: in.Only, Kind: string(in.Kind), Slots: in.Slots, Tag: in.Tag, Shell: in.Shell,
 		Library: in.Library, Options: in.Options, Grace: in.Grace, Dirs: in.Dirs, Redirects: in.Redirects, StopsItself: in.StopsItself,
-		WarnsWithTerm: in.WarnsWithTerm,
-		Parts:         convert(in.Submissions, func(s Submission) storedSubmission { return storedSubmission(s) }),
-		Parents:       convert(in.Parents, func(p Parent) storedParent { return storedParent(p) }),
+		WarnsWithTerm: in.WarnsWithTerm, Window: in.Window,
+		Parts:   convert(in.Submissions, func(s Submission) storedSubmission { return storedSubmission(s) }),
+		Parents: convert(in.Parents, func(p Parent) storedParent { return storedParent(p) }),
 	})
 	return append(data, '\n'), err
 }
@@ -126,9 +127,9 @@ func decodeIntent(data []byte, id executor.ID) (Intent, error) {
 		},
 		Tasks: s.Tasks, Only: s.Only, Kind: jobscript.Kind(s.Kind), Slots: s.Slots, Tag: s.Tag, Shell: s.Shell,
 		Library: s.Library, Options: s.Options, Grace: s.Grace, Dirs: s.Dirs, Redirects: s.Redirects, StopsItself: s.StopsItself,
-		WarnsWithTerm: s.WarnsWithTerm,
-		Submissions:   convert(s.Parts, func(s storedSubmission) Submission { return Submission(s) }),
-		Parents:       convert(s.Parents, func(p storedParent) Parent { return Parent(p) }),
+		WarnsWithTerm: s.WarnsWithTerm, Window: s.Window,
+		Submissions: convert(s.Parts, func(s storedSubmission) Submission { return Submission(s) }),
+		Parents:     convert(s.Parents, func(p storedParent) Parent { return Parent(p) }),
 	}
 	if in.Format < 1 || in.ID != id || !in.consistent() {
 		return Intent{}, ErrDamaged

@@ -76,6 +76,18 @@ func (j *Job) BlockingClaims(verdict *Record) (claims []Write) {
 	return claims
 }
 
+// UnsentClaims is BlockingClaims for the units that the scheduler has not been given.
+func (j *Job) UnsentClaims(verdict *Record) (claims []Write) {
+	for _, submission := range j.Unsent() {
+		for i, u := range j.UnitsOf(submission) {
+			if u.Claim == nil {
+				claims = append(claims, j.PutVerdict(j.Submissions[submission].First+i, verdict))
+			}
+		}
+	}
+	return claims
+}
+
 // PutMissing notes since when a unit has been gone from the queue.
 func (j *Job) PutMissing(n int, now time.Time) Write {
 	return Write{Job: j, Name: j.missingName(n), Record: Stamp(now)}
@@ -102,6 +114,9 @@ func (j *Job) RequestCancel(now time.Time, task int, reason string) Write {
 func (j *Job) PutCancelSent() Write {
 	return Write{Job: j, Name: mail(withdrawnMail), keep: func() { j.CancelSent = true }}
 }
+
+// PutDeferred leaves the job's unsent submissions to whoever asks about it.
+func (j *Job) PutDeferred() Write { return Write{Job: j, Name: mail(deferredMail)} }
 
 // Signal returns the letters that bring a signal to a running task or, with -1, to all that runs of the job.
 func (j *Job) Signal(task int, name string) []Write {

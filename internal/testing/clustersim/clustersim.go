@@ -48,6 +48,9 @@ type Site struct {
 	Limits        cluster.Limits
 	MaxWalltime   time.Duration // of the one queue; with 0 the site has no inventory
 	Walltimes     []time.Duration
+	MaxQueued     int  // the user's jobs and elements
+	TasksPerSlot  int  // a slot has time for this many; 0 means all
+	HidesLimit    bool // the inventory lacks MaxQueued
 
 	Space Space
 	Delay time.Duration // before clients see what nodes write

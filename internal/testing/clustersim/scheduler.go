@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
@@ -56,10 +57,18 @@ func (d dialect) Inventory(context.Context) (resources.Inventory, error) {
 	if d.site.MaxWalltime == 0 {
 		return resources.Inventory{}, nil
 	}
+	var limits []resources.Limit
+	if d.site.MaxQueued > 0 && !d.site.HidesLimit {
+		limits = append(limits, resources.Limit{Name: "MaxQueued", Of: policy.QueuedJobs, Amount: int64(d.site.MaxQueued)})
+	}
 	return resources.Inventory{Queues: []resources.Queue{{
-		Name: "all", Default: true, MaxWalltime: d.site.MaxWalltime, Nodes: []resources.NodeType{{Name: "n", Count: 4, Cores: 64}},
+		Name: "all", Default: true, Limits: limits, MaxWalltime: d.site.MaxWalltime, Nodes: []resources.NodeType{{Name: "n", Count: 4, Cores: 64}},
 	}}}, nil
 }
+
+func (dialect) Terms(job executor.Job) policy.Terms { return policy.Terms{Queue: job.Queue} }
+
+func (dialect) Route(context.Context, []string) (string, error) { return "", nil }
 
 func (d dialect) Limits(context.Context) (cluster.Limits, error) {
 	defer d.lock()()
@@ -96,6 +105,9 @@ func (d dialect) Submit(_ context.Context, s cluster.Submission) (string, error)
 	}
 	if d.site.Refusal != nil {
 		return "", d.site.Refusal
+	}
+	if most := d.site.MaxQueued; most > 0 && len(d.rows(func(j *job) bool { return j.row.Alive() }))+s.Elements > most {
+		return "", executor.ErrQueueFull
 	}
 	d.numbers++
 	id := strconv.Itoa(d.numbers)

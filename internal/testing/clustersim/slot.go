@@ -18,7 +18,7 @@ type slot struct {
 	*node
 	name       string // UNIT.SLOT
 	next, end  int
-	place      int
+	place, ran int
 	unarchived []string
 }
 
@@ -54,7 +54,9 @@ func (s *slot) note(format string, values ...any) bool {
 	return !s.killed() && s.persist(func() bool { return s.append(s.name+".journal", fmt.Sprintf(format+"\n", values...)) })
 }
 
-func (s *slot) stopping() bool { return s.ctx.Err() != nil || s.canceled() || s.has(s.own("verdict")) }
+func (s *slot) stopping() bool {
+	return s.ctx.Err() != nil || s.canceled() || s.has(s.own("verdict")) || (s.ran > 0 && s.ran == s.site.TasksPerSlot)
+}
 
 // work reports whether every task has begun.
 func (s *slot) work() bool {
@@ -71,6 +73,7 @@ func (s *slot) work() bool {
 		ok := s.note("H %d %d", s.next, s.end)
 		for ok && s.next < s.end && !s.stopping() {
 			ok = s.runTask()
+			s.ran++
 		}
 		if s.killed() || !ok {
 			return false

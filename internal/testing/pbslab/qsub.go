@@ -209,7 +209,8 @@ func (l *Lab) parseArray(s *submission) (indices []int, r refusal) {
 
 // admit applies the queue's limits and defaults.
 func (l *Lab) admit(s *submission) refusal {
-	q, known := l.queue(cmp.Or(s.opts.last('q'), l.dialect.defaultQueue))
+	name, _, _ := strings.Cut(s.opts.last('q'), "@")
+	q, known := l.queue(cmp.Or(name, l.dialect.defaultQueue))
 	s.queue = q
 	queued, cpus := 0, 0
 	for _, j := range l.jobs {

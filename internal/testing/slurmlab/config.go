@@ -31,6 +31,9 @@ func (l *Lab) writeFiles(config Config) error {
 	for name, path := range l.site.programs {
 		errs = append(errs, os.Symlink(path, l.Program(name)))
 	}
+	for name, text := range config.Files {
+		errs = append(errs, l.writeLines(name, text))
+	}
 	var gres []string
 	for _, n := range nodes {
 		if n.gpu == "" {

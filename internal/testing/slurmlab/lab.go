@@ -38,6 +38,8 @@ type Config struct {
 	// Conf holds lines for slurm.conf. Each replaces the default line that has the same key or, for NodeName and
 	// PartitionName, the same name. A further node gets no daemon, so it stands for one that is down.
 	Conf []string
+	// Files are written beside slurm.conf, by name.
+	Files map[string]string
 	// Accounting adds slurmdbd and a private MariaDB, so that sacct works.
 	Accounting bool
 }

@@ -77,7 +77,7 @@ func loopbackName(ctx context.Context) (host, address string, err error) {
 	}
 	ips, err := net.DefaultResolver.LookupIP(ctx, "ip4", name)
 	if err != nil || !ips[0].IsLoopback() {
-		return "", "", fmt.Errorf("the host name must resolve to loopback: put \"127.0.1.1 %s\" first in /etc/hosts", name)
+		return "", "", fmt.Errorf("the host name must resolve to loopback: put \"127.0.0.1 %s\" first in /etc/hosts", name)
 	}
 	host, _, _ = strings.Cut(name, ".")
 	return host, ips[0].String(), nil
