@@ -72,7 +72,7 @@ func TestTheTablesOfFieldsSayWhatPlanDoes(t *testing.T) {
 		}
 	}
 
-	everywhere := "Key Name Command Script Env Dir Labels Resources Native"
+	everywhere := "Key Name Command Script Env Dir Labels Resources Native Written"
 	for _, part := range []reflect.Type{reflect.TypeFor[executor.Job](), reflect.TypeFor[resources.Request](), reflect.TypeFor[resources.GPU]()} {
 		for field := range part.Fields() {
 			assert.True(t, strings.Contains(shown.String(), `"`+field.Name+`"`) || strings.Contains(everywhere, field.Name), "no row has %s", field.Name)

@@ -36,6 +36,9 @@ func (p *problems) unsupported(job Job, caps Capabilities) {
 	p.need(len(job.After) > 0, caps.After, caps, "After", "cannot hold one job for another")
 	p.need(job.Resume != Resume{}, caps.Resume, caps, "Resume", "cannot start a job again")
 	p.need(job.Grace != 0, caps.Grace, caps, "Grace", "cannot set the time between SIGTERM and SIGKILL")
+	if w := job.Written; w.Inexact != "" && !slices.Contains(caps.NativeKeys, w.Scheduler) {
+		p.add(refusal.Unsupported("Resources", fmt.Sprintf("the %s backend cannot take what was written for %s", caps.Name, w.Scheduler), w.Inexact))
+	}
 	for _, key := range caps.NativeKeys {
 		p.need(len(job.Native[key]) > 0, caps.Native, caps, nativeField(key), "takes no native options")
 	}

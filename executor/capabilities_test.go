@@ -45,6 +45,7 @@ func TestEveryFieldIsUniversalOrHasACapability(t *testing.T) {
 	for _, name := range []string{
 		"Key", "Name", "Command", "Script", "Env", "Dir", "Labels", "Resources", "PPN", "Memory", "Mode", "Walltime",
 		"Stdout", "Stderr", "Nodes", "Mounts", "Only", "Pack", // under another name
+		"Written", // refused by the core where the other fields do not say all of it
 	} {
 		covered[name] = true
 	}

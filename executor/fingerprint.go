@@ -20,6 +20,9 @@ func fingerprint(job Job) string {
 	if job.Key == "" {
 		return keylessFingerprint
 	}
+	if job.Written.Inexact == "" {
+		job.Written = Written{} // The other fields say all of it, as they did for the first release.
+	}
 	var pairs []string
 	sum := sha256.New()
 	w := bufio.NewWriter(sum)

@@ -29,7 +29,7 @@ func resumable() executor.Job {
 
 // withLaterFields sets those that the first release did not have.
 func withLaterFields(job executor.Job) executor.Job {
-	job.QOS = "high"
+	job.QOS, job.Written = "high", executor.Written{Scheduler: "stub", Inexact: "add --nodes"}
 	return job
 }
 
@@ -47,6 +47,12 @@ func TestFingerprintsNeverChange(t *testing.T) {
 		"Pack=3040a7d7d8793f62e315ee5c", "Queue=42b0bd434a90f2f3ecca5a17", "Resources=b9b7747afdc3596f1cbf1981",
 		"Stderr=6bd0b921f1c152bc6fb72be1", "Stdout=6bd0b921f1c152bc6fb72be1", "Tasks=da54fdaeaf1810be28bf5f2f",
 	}, strings.Split(fingerprintOf(t, everything(), executor.Site{}), ","))
+}
+
+func TestAParsedScriptHasTheFingerprintThatItAlwaysHad(t *testing.T) {
+	job := resumable()
+	job.Written = executor.Written{Scheduler: "stub", Options: []string{"--time=60"}}
+	assert.Equal(t, fingerprintOf(t, resumable(), executor.Site{}), fingerprintOf(t, job, executor.Site{}))
 }
 
 func TestFingerprintsCoverEveryField(t *testing.T) {

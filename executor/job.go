@@ -44,6 +44,18 @@ type Job struct {
 	Grace      time.Duration       // between SIGTERM and SIGKILL; 0 means 30 s, or the site's own where its scheduler ends the job
 	Labels     map[string]string   // any text, for List
 	Native     map[string][]string // extra options by backend name; one that contradicts a field is refused
+	Written    Written             // set by the parsers of job scripts
+}
+
+// Written is a request as a job script gave it. Its own scheduler is given these options in place of those for
+// Resources, and the script finds its variables and its files as it would without muster. What the caller changes in the
+// job after parsing wins. Clear it to have the job rendered from its fields alone.
+type Written struct {
+	Scheduler string // as in Job.Native
+	Options   []string
+	// Inexact, if set, says why Resources is only the least that each node gets, and what to add to the script. Any other
+	// backend refuses the job with that. A Key covers Written only then.
+	Inexact string
 }
 
 // Task is one run of a job's command.
@@ -101,6 +113,7 @@ func (j Job) clone() Job {
 	j.Only = slices.Clone(j.Only)
 	j.After = slices.Clone(j.After)
 	j.Labels = maps.Clone(j.Labels)
+	j.Written.Options = slices.Clone(j.Written.Options)
 	j.Native = maps.Clone(j.Native)
 	for name, options := range j.Native {
 		j.Native[name] = slices.Clone(options)

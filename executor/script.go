@@ -29,7 +29,7 @@ var resourceDirective = regexp.MustCompile(`^(#SBATCH)\s(?:[^#]*\s)?(?:-[CGNcnt]
 
 // directiveNotes warns of a script whose header asks for resources that the job does not.
 func directiveNotes(job Job) []string {
-	if !isUnset(reflect.ValueOf(job.Resources)) || len(job.Native) > 0 {
+	if !isUnset(reflect.ValueOf(job.Resources)) || len(job.Native) > 0 || job.Written.Scheduler != "" {
 		return nil
 	}
 	for line := range strings.Lines(job.Script) {

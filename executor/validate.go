@@ -52,6 +52,9 @@ func (j *Job) settle(spec resources.Spec, site Site, nativeKeys []string) {
 	j.Resources = spec.Request()
 	j.Queue, j.Account, j.QOS = cmp.Or(j.Queue, site.Queue), cmp.Or(j.Account, site.Account), cmp.Or(j.QOS, site.QOS)
 	maps.DeleteFunc(j.Native, func(name string, _ []string) bool { return !slices.Contains(nativeKeys, name) })
+	if !slices.Contains(nativeKeys, j.Written.Scheduler) {
+		j.Written = Written{}
+	}
 	if len(site.Native) > 0 {
 		native := map[string][]string{}
 		for _, key := range nativeKeys {

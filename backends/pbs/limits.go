@@ -9,13 +9,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/backends/pbs/internal/qsubscript"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
 
 func (*server) Terms(job executor.Job) policy.Terms {
-	return policy.Terms{Queue: job.Queue, Account: job.Account, Open: len(job.Native) > 0}
+	t := policy.Terms{Queue: job.Queue, Account: job.Account, Open: len(job.Native) > 0 || job.Written.Inexact != ""}
+	if job.Written.Inexact != "" {
+		read, _ := qsubscript.Again(job) // Render reports what is wrong with it.
+		t.Cores = read.Cores
+	}
+	return t
 }
 
 // Route is never needed: a site that routes jobs makes a routing queue its default.

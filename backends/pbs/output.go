@@ -21,6 +21,9 @@ func (r *renderer) outputFiles() {
 		r.contradicts("-e "+n.stderr, "Job.Stderr")
 	}
 	r.out.Stdout, r.out.Stderr = r.outputWord(n.stdout, "o"), r.outputWord(n.stderr, "e")
+	if r.out.Script != nil {
+		r.out.Stdout, r.out.Stderr = r.scriptsFile(n.stdout, r.job.Stdout, "o"), r.scriptsFile(n.stderr, r.job.Stderr, "e")
+	}
 
 	var joined string
 	switch n.join {
@@ -43,6 +46,16 @@ func (r *renderer) outputFiles() {
 		return
 	}
 	r.out.Stdout, r.out.Stderr = joined, joined
+}
+
+// scriptsFile is where the server would put a parsed script's output: by default NAME.oID, where it was submitted.
+func (r *renderer) scriptsFile(native, field, stream string) string {
+	word := cmp.Or(quoteIfSet(field), r.outputWord(cmp.Or(native, "./"), stream))
+	if path := hostPrefix.ReplaceAllString(native, "") + field; r.job.Dir != "" || strings.HasPrefix(path, "/") ||
+		(strings.HasPrefix(path, "$") && !strings.Contains(path, "PBS_O_WORKDIR") && strings.Contains(path, "PBS_O_")) {
+		return word
+	}
+	return `"${PBS_O_WORKDIR:-.}"/` + word
 }
 
 func quoteIfSet(path string) string {

@@ -72,12 +72,13 @@ func (r *renderer) note(format string, a ...any) {
 
 func (r *renderer) render() (cluster.Rendering, error) {
 	r.round()
+	options, written := r.asWritten()
 	r.readNative()
 	if r.request.Disk > 0 {
 		r.refusals.unsupported("Disk", "PBS has no standard resource for scratch space", "ask for the site's own in Job.Native")
 	}
-	var options []string
 	switch {
+	case written:
 	case r.dialect == Torque:
 		options = r.torqueNodes()
 	case r.noSelect:
@@ -102,7 +103,13 @@ func (r *renderer) render() (cluster.Rendering, error) {
 	out := r.out
 	out.Backend, out.Resources = string(r.dialect), r.request
 	out.Shell = append([]string{"qsub", "-I"}, options...)
-	out.Options = slices.Concat(options, []string{"-m", cmp.Or(r.native.mail, "n")}, r.native.batchOnly)
+	out.Options = slices.Concat(options, r.nameOption(), r.native.batchOnly)
+	if mail := r.native.mail; mail != "" || out.Script == nil {
+		out.Options = slices.Insert(out.Options, len(options), "-m", cmp.Or(mail, "n"))
+	}
+	if written && r.dialect == Pro {
+		out.Options = slices.Insert(out.Options, 0, foreground)
+	}
 	nodes := strconv.Itoa(r.request.Nodes)
 	out.Launcher = []string{"/bin/sh", "-c", ranksScript, "ranks", nodes, strconv.Itoa(r.request.Ranks)}
 	out.KeepSpares = r.dialect == Pro

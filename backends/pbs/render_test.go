@@ -160,8 +160,8 @@ func TestCommand(t *testing.T) {
 	}{
 		{Torque, cluster.Submission{Elements: 1}, "qsub -N tag -r n -j oe -o /dev/null"},
 		{Pro, cluster.Submission{Elements: 1, Throttle: 1}, "qsub -f -N tag -r n -j oe -o /dev/null"},
-		{Torque, cluster.Submission{Elements: 4, Throttle: 2}, "qsub -N tag -t 0-3%2 -r n -j oe -o /dev/null"},
-		{Pro, cluster.Submission{Elements: 4, Throttle: 4}, "qsub -f -N tag -J 0-3 -r y -j oe -o /dev/null"},
+		{Torque, cluster.Submission{Elements: 4, Indices: []int{0, 1, 2, 3}, Throttle: 2}, "qsub -N tag -t 0-3%2 -r n -j oe -o /dev/null"},
+		{Pro, cluster.Submission{Elements: 4, Indices: []int{0, 1, 2, 3}, Throttle: 4}, "qsub -f -N tag -J 0-3 -r y -j oe -o /dev/null"},
 		{Torque, cluster.Submission{Elements: 1, After: parents}, "qsub -N tag -r n -j oe -o /dev/null -W depend=afterany:7:9,afteranyarray:8[]"},
 		{Pro, cluster.Submission{Elements: 1, After: parents}, "qsub -f -N tag -r n -j oe -o /dev/null -W depend=afterany:7:8[]:9"},
 	} {

@@ -124,3 +124,28 @@ func TestQueueAtAnotherServer(t *testing.T) {
 		assert.Zero(s, s.lab.Calls("qsub"))
 	})
 }
+
+func TestScriptReachesTheServerAsWritten(t *testing.T) {
+	onStandIns(t, pbslab.Options{}, func(s *site) {
+		d, header, want := pbs.Torque, "-l procs=3 -t 3,5,7", "-t 3,5,7 "
+		if s.lab.Dialect() == pbslab.Pro {
+			d, header, want = pbs.Pro, "-l select=1:ncpus=2+1:ncpus=1 -J 3-7:2", "-J 3-7:2 "
+		}
+		job, err := pbs.ParseScript(d, "#PBS -N fit -j oe "+header+"\necho $PBS_JOBNAME ${PBS_JOBID%%.*}\n")
+		require.NoError(s, err)
+		plan, err := s.ex.Plan(s.Context(), job)
+		require.NoError(s, err)
+		command, _, _ := strings.Cut(strings.ReplaceAll(plan.Native, "'", ""), "\n")
+		assert.Contains(s, command, want)
+		assert.True(s, strings.HasSuffix(command, strings.Join(strings.Fields(header)[:2], " ")+" -N fit"), command)
+
+		job, err = pbs.ParseScript(d, "#PBS -N fit -j oe "+want+"\necho ${PBS_JOBID%%.*}\n")
+		require.NoError(s, err)
+		job.Dir = s.dir
+		status := s.runs(job)
+		assert.Regexp(s, `^\d+\[5\]\n$`, s.logs(status.ID.Task(1)))
+		files, err := filepath.Glob(filepath.Join(s.dir, "fit.o*"))
+		require.NoError(s, err)
+		assert.Len(s, files, 3)
+	})
+}

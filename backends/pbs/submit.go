@@ -14,25 +14,34 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-// renderedFor tells the dialect from rendered options, in which the shape of the nodes comes first.
+// foreground keeps PBS Pro's qsub from leaving a daemon behind.
+const foreground = "-f"
+
+// renderedFor tells the dialect from rendered options. The shape of the nodes comes first, unless it is a script's own.
 func renderedFor(options []string) Dialect {
-	if len(options) > 1 && (strings.HasPrefix(options[1], "select=") || strings.HasPrefix(options[1], "ncpus=")) {
+	if slices.Index(options, foreground) == 0 || len(options) > 1 && (strings.HasPrefix(options[1], "select=") || strings.HasPrefix(options[1], "ncpus=")) {
 		return Pro
 	}
 	return Torque
 }
 
-// Command passes no variable: -v and -V mangle them, and show them to other users.
+// Command passes no variable of the job's: -v and -V mangle them, and show them to other users.
 func (*server) Command(b cluster.Submission) []string {
 	d := renderedFor(b.Options)
 	args, arrayFlag, rerun := []string{"qsub"}, "-t", "n"
 	if d == Pro {
-		// Without -f, qsub leaves a daemon behind.
-		args, arrayFlag = append(args, "-f"), "-J"
+		args, arrayFlag = append(args, foreground), "-J"
+		if b.Options[0] == foreground {
+			b.Options = b.Options[1:]
+		}
 	}
-	args = append(args, "-N", b.Tag)
-	if b.Elements > 1 {
-		indices := "0-" + strconv.Itoa(b.Elements-1)
+	if slices.Contains(b.Options, "-N") {
+		args = append(args, "-v", "MUSTER_MARK="+b.Tag)
+	} else {
+		args = append(args, "-N", b.Tag)
+	}
+	if b.Indices != nil {
+		indices := indexList(d, b.Indices)
 		if b.Throttle > 0 && b.Throttle < b.Elements {
 			indices += "%" + strconv.Itoa(b.Throttle)
 		}

@@ -115,7 +115,7 @@ func (d *dialect) Limits(ctx context.Context) (cluster.Limits, error) {
 	if err != nil || config["MaxArraySize"] == "" {
 		return limits, err
 	}
-	limits = cluster.Limits{ArraySize: config.number("MaxArraySize"), Jobs: config.number("MaxJobCount")}
+	limits = cluster.Limits{ArraySize: config.number("MaxArraySize"), Indices: config.number("MaxArraySize"), Jobs: config.number("MaxJobCount")}
 	if m := arrayTasksLimit.FindStringSubmatch(config["SchedulerParameters"]); m != nil {
 		tasks, _ := strconv.Atoi(m[1])
 		limits.ArraySize = min(limits.ArraySize, tasks)

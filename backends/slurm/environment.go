@@ -45,6 +45,8 @@ func misleads(entry string) bool {
 func exportOptions(site release.Release, b cluster.Submission) []string {
 	options, _ := sbatchopt.Parse(b.Options)
 	switch {
+	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Name == "export" }):
+		return nil
 	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Name == "export-file" }):
 		return []string{"--export=ALL"} // of the user's file, which newer releases would otherwise drop
 	case slices.ContainsFunc(options, func(o getopt.Option) bool { return o.Unknown }):

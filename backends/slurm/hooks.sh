@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2034
 # What the job script needs to know of Slurm. cluster.Rendering says what each hook does.
 #
-# Sets: _m_sched_id _m_sched_queue _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state
+# Sets: _m_sched_turn _m_sched_id _m_sched_queue _m_sched_element _m_sched_rank _m_sched_limit _m_sched_used _m_sched_state
 
 _m_sched_identify() {
 	_m_sched_element=${SLURM_ARRAY_TASK_ID:-0}
-	_m_sched_id=$SLURM_JOB_ID _m_sched_queue=${SLURM_JOB_PARTITION-}
+	_m_sched_id=$SLURM_JOB_ID _m_sched_queue=${SLURM_JOB_PARTITION-} _m_sched_turn=${SLURM_RESTART_COUNT:-0}
 	[ -z "${SLURM_ARRAY_JOB_ID-}" ] || _m_sched_id=${SLURM_ARRAY_JOB_ID}_$_m_sched_element
 	_m_sched_unset_variables
 }
@@ -24,14 +24,20 @@ _m_sched_confines() {
 	return 1
 }
 
-_m_sched_timed_out() { grep -qs 'DUE TO TIME LIMIT' "$1"; }
+_m_sched_timed_out() { grep -qs "\*\*\* JOB ${2:+$SLURM_JOB_ID }.*DUE TO TIME LIMIT" "$1"; }
+
+_m_sched_was_requeued() {
+	_m_sched_answer=$(squeue --all --noheader --states=all --jobs="$_m_sched_id" --Format='RestartCnt:|' 2>/dev/null)
+	_m_sched_answer=${_m_sched_answer%%|*}
+	[ "${_m_sched_answer:-0}" -gt "$_m_sched_turn" ] 2>/dev/null
+}
 
 # _m_sched_show ID FORMAT sets _m_sched_answer.
 _m_sched_show() { _m_sched_answer=$(squeue --all --noheader --states=all --jobs="$1" --format="$2" 2>&1); }
 
 # Slurm logs even a warning as a cancel. It sends CONT before the TERM that ends a job, and not before a warning.
 _m_sched_is_ending() {
-	grep -qs '\*\*\* JOB .* DUE TO' "$1" && return 0
+	grep -qs "\*\*\* JOB $SLURM_JOB_ID .* DUE TO [^J]" "$1" && return 0
 	_m_sched_show "$_m_sched_id" 'state=%T' || { [ -n "$2" ] && return 0; } || return 1
 	case $_m_sched_answer in *state=RUNNING*) return 1 ;; esac
 }

@@ -63,6 +63,7 @@ type nativeOptions struct {
 
 	stdout, stderr string // shell words
 	appends        bool
+	files          []string // the options that those come from
 	throttle       int
 
 	notes []string
@@ -76,6 +77,10 @@ var termWarning = regexp.MustCompile(`(?i)^--signal=(?:[RB]*:)?(?:15|(?:SIG)?TER
 
 func (n nativeOptions) warnsWithTerm() bool {
 	return slices.ContainsFunc(n.words(), termWarning.MatchString)
+}
+
+func (n nativeOptions) requeues() bool {
+	return slices.Index(n.words(), "--requeue") > slices.Index(n.words(), "--no-requeue")
 }
 
 func (n nativeOptions) sizesMemory() bool {
@@ -127,7 +132,7 @@ func readNative(site release.Release, job executor.Job, request resources.Reques
 	if r.stderr == "" && job.Stderr == "" {
 		r.stderr = r.stdout // as in sbatch
 	}
-	if r.has("dependency") && !r.has("kill-on-invalid-dep") {
+	if r.has("dependency") && !r.has("kill-on-invalid-dep") && job.Written.Scheduler == "" {
 		// Or the job would wait for ever behind one that has failed.
 		r.passed = append(r.passed, getopt.Option{Name: "kill-on-invalid-dep", Value: "yes", HasValue: true})
 	}
@@ -199,7 +204,9 @@ func (r *nativeReader) checkPlace(o getopt.Option) {
 			r.refuse(resources.ErrUnsupported, o, `has "?", which Slurm cannot combine with the order that After, Resume and Tasks need`, `use ","`)
 		}
 	case "requeue":
-		r.note(o, "does not start the command again, as it starts at most once: use Resume or package retry")
+		if job.Written.Scheduler == "" {
+			r.note(o, "does not start the command again, as it starts at most once: use Resume or package retry")
+		}
 	}
 }
 
@@ -243,6 +250,7 @@ func (r *nativeReader) readThrottle(o getopt.Option) {
 }
 
 func (r *nativeReader) readOutput(o getopt.Option) {
+	r.files = append(slices.Clip(r.files), o.Args()...)
 	switch o.Name {
 	case "output":
 		r.contradicts(o, "Stdout", r.job.Stdout != "")

@@ -130,7 +130,7 @@ func compareWithSbatch(r *rig, t *testing.T, script string, silentlyWrong bool) 
 		assert.ErrorIs(t, err, resources.ErrInvalid, "%s%v", script, refusal)
 	case err != nil:
 		assert.NotErrorIs(t, err, resources.ErrInvalid, script)
-	default:
+	case job.Written.Inexact == "":
 		agreesWithHeld(t, job, shownJob(r.run("scontrol", "show", "job", number)), script)
 	}
 }

@@ -25,7 +25,7 @@ func TestParseScriptReadsHeadersFromTheField(t *testing.T) {
 func TestParseScriptReadsEachOption(t *testing.T) {
 	for _, e := range headercases.Lines(t, "testdata/parse/options.txt") {
 		job, err := slurm.ParseScript(sbatchScript(e.Input))
-		assert.Equal(t, err == nil, job.InheritEnv, e.Title)
+		assert.Equal(t, err == nil && !strings.Contains(e.Input, "--export=TOKEN"), job.InheritEnv, e.Title)
 		job.InheritEnv = false
 		e.Check(t, job, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/backends/slurm/internal/sbatchopt"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/round"
 	"github.com/muster/muster/internal/timespan"
@@ -27,17 +28,23 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 	site := d.release(ctx)
 	job = d.settleNames(job)
 	sites, own := d.splitNative(job)
-	native, err := readNative(site, job, request, sites, own)
+	w, err := readWritten(job, request)
 	if err != nil {
 		return cluster.Rendering{}, err
 	}
-	request, coreNotes, err := d.roundCores(ctx, site, job.Queue, request)
+	native, err := readNative(site, job, request, sites, w.rest(own))
 	if err != nil {
 		return cluster.Rendering{}, err
+	}
+	var coreNotes []string
+	if !w.keeps("nodes") {
+		if request, coreNotes, err = d.roundCores(ctx, site, job.Queue, request); err != nil {
+			return cluster.Rendering{}, err
+		}
 	}
 	request, notes := roundUp(request)
 	asked, gpuOption, prepare := request, cmp.Or(d.opts.GPUOption, "gres"), ""
-	if d.opts.WholeNodes {
+	if d.opts.WholeNodes && !w.keeps("nodes") {
 		if asked.Memory, asked.Mode = 0, resources.Exclusive; d.opts.GPUOption == "" && request.GPU.Count > 0 {
 			if job.Queue == "" {
 				return cluster.Rendering{}, refusal.Unsatisfiable("Queue", "at this site only the queue gives a job GPUs", "name one whose nodes have them")
@@ -45,13 +52,14 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 			asked.GPU, prepare = resources.GPU{}, showDevices(request.GPU.Count)
 		}
 		notes = append(notes, "the job gets whole nodes, so its memory and GPUs are those of the queue's nodes")
-	} else if request.Mode == resources.Exclusive && request.Memory == 0 && !native.sizesMemory() {
+	} else if request.Mode == resources.Exclusive && request.Memory == 0 && !native.sizesMemory() && w.option("mem").Name == "" {
 		notes = append(notes, "an exclusive job has all of a node's cores and GPUs, but only the site's default memory: set Memory, or --mem=0 in Native for all of it")
 	}
-	options := slices.Concat(shapeOptions(asked), nodeOptions(asked, native, gpuOption), placeOptions(job))
+	options := slices.Concat(w.words(), w.without(slices.Concat(shapeOptions(asked), nodeOptions(asked, native, gpuOption)), native), placeOptions(job))
 	return cluster.Rendering{
 		Backend:   backendName,
-		Options:   slices.Concat(options, native.words()),
+		Options:   slices.Concat(options, native.words(), w.batchOptions(job)),
+		Script:    w.describe(job, native),
 		Resources: request,
 		Notes:     slices.Concat(coreNotes, notes, native.notes),
 		Shell:     shellCommand(site, request, options, native),
@@ -200,11 +208,17 @@ func launcher(r resources.Request, native nativeOptions) []string {
 
 func (d *dialect) Command(b cluster.Submission) []string {
 	// The script enters the job's directory again: where that is missing, Slurm would run the job in /tmp.
-	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=" + cmp.Or(b.Dir, "/"),
-		"--output=" + logPattern(b), "--open-mode=append"}
+	command := []string{"sbatch", "--parsable", "--ignore-pbs", "--job-name=" + b.Name, "--no-requeue", "--chdir=" + cmp.Or(b.Dir, "/")}
+	if !b.OwnFiles {
+		command = append(command, "--output="+logPattern(b), "--open-mode=append")
+	}
 	command = append(command, exportOptions(d.knownRelease(), b)...)
-	if b.Elements > 1 {
-		array := fmt.Sprintf("--array=0-%d", b.Elements-1)
+	if b.Indices != nil {
+		var runs []string
+		for _, run := range directive.Runs(b.Indices) {
+			runs = append(runs, run.String())
+		}
+		array := "--array=" + strings.Join(runs, ",")
 		if b.Throttle > 0 {
 			array += "%" + strconv.Itoa(b.Throttle)
 		}
@@ -239,11 +253,11 @@ func (d *dialect) Command(b cluster.Submission) []string {
 // logPattern escapes the log's path. A backslash turns all of Slurm's patterns off, so an array then has no logs.
 func logPattern(b cluster.Submission) string {
 	switch backslash := strings.Contains(b.Log, `\`); {
-	case b.Log == "" || backslash && b.Elements > 1:
+	case b.Log == "" || backslash && b.Indices != nil:
 		return "/dev/null"
 	case backslash:
 		return strings.ReplaceAll(b.Log, `\`, `\\`)
-	case b.Elements > 1:
+	case b.Indices != nil:
 		return strings.ReplaceAll(b.Log, "%", "%%") + ".%a"
 	}
 	return strings.ReplaceAll(b.Log, "%", "%%")

@@ -88,11 +88,11 @@ func TestCommand(t *testing.T) {
 		return strings.TrimPrefix(strings.Join(dialectOf(2205).Command(b), " "), "sbatch --parsable --ignore-pbs --job-name=tag --no-requeue --chdir=/ ")
 	}
 	assert.Equal(t, "--output=/s/100%%j/log.%a --open-mode=append --export-file=/s/env --array=0-9%2 --hold --dependency=afterany:3:4,singleton",
-		command(cluster.Submission{Native: record.Native{Log: "/s/100%j/log"}, Elements: 10, Throttle: 2, Options: []string{"--dependency=singleton", "--hold"},
+		command(cluster.Submission{Native: record.Native{Log: "/s/100%j/log"}, Elements: 10, Indices: []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, Throttle: 2, Options: []string{"--dependency=singleton", "--hold"},
 			After: []cluster.Parent{{SubmissionID: "3"}, {SubmissionID: "4;alpha", Array: true}}}))
 	assert.Equal(t, `--output=/s\\%j --open-mode=append --container-image=x`,
 		command(cluster.Submission{Native: record.Native{Log: `/s\%j`}, Elements: 1, Options: []string{"--container-image=x"}}))
-	assert.Contains(t, command(cluster.Submission{Native: record.Native{Log: `/s\`}, Elements: 2}), "--output=/dev/null ")
+	assert.Contains(t, command(cluster.Submission{Native: record.Native{Log: `/s\`}, Elements: 2, Indices: []int{0, 1}}), "--output=/dev/null ")
 }
 
 func TestOutputPatterns(t *testing.T) {

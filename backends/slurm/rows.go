@@ -218,7 +218,7 @@ func describeEnd(row *cluster.Row, state, reason, exit string) {
 		}
 	case state == "FAILED" && signal >= firstSlurmError:
 		row.Cause = executor.NotStarted
-		row.Message = "FAILED: the node could not start the job script; can it write to StateDir?"
+		row.Message = "FAILED: the node could not start the job script; can it write to StateDir, and to the directory of the job's output file?"
 	case signal > 0 && signal < firstSlurmError:
 		row.ExitCode, row.Signaled = 128+signal, true
 	// Slurm shows 0 for a script that it never heard the end of, which is no success.

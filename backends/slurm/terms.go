@@ -18,6 +18,9 @@ var harmless = []string{"account", "qos", "mail-type", "mail-user", "output", "e
 func (d *dialect) Terms(job executor.Job) policy.Terms {
 	job = d.settleNames(job)
 	t := policy.Terms{Queue: job.Queue, Account: job.Account, QOS: job.QOS, Open: d.opts.WholeNodes}
+	if w, err := readWritten(job, job.Resources); err == nil {
+		t.Cores, t.GPUs, t.Open = w.Cores, w.GPUs, t.Open || job.Written.Inexact != ""
+	}
 	options, _ := sbatchopt.Parse(job.Native[backendName])
 	for _, o := range slices.Backward(options) {
 		switch t.Open = t.Open || !slices.Contains(harmless, o.Name); o.Name {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"iter"
 	"strings"
 	"syscall"
@@ -43,6 +44,8 @@ func (o output) streams() []bool {
 	stdout := cmp.Or(nativeValue(native, "-o", "--output="), o.job.Stdout)
 	stderr := cmp.Or(nativeValue(native, "-e", "--error="), o.job.Stderr)
 	switch join := nativeValue(native, "-j"); {
+	case o.backend == slurmSyntax && o.job.Written.Scheduler == slurmSyntax && stderr == "", join == "oe" && o.job.Written.Scheduler == o.backend:
+		return []bool{false}
 	case join == "oe", o.backend == slurmSyntax && stderr == "" && stdout != o.job.Stdout:
 		stderr = stdout
 	case join == "eo":
@@ -162,6 +165,10 @@ func (l openLog) drain(ctx context.Context) error {
 			n, l.err = io.Copy(l.stream(l.opts.Stderr), l.reader)
 			l.opts.Offset += n
 			l.reader.Close()
+		}
+		if errors.Is(l.err, fs.ErrNotExist) && l.job.Written.Scheduler == l.backend {
+			l.notef("the script has moved or removed its output file")
+			return nil
 		}
 		if !errors.Is(l.err, executor.ErrUnavailable) {
 			return l.err

@@ -19,7 +19,12 @@ var (
 	slurmDirective = regexp.MustCompile(`(?im)^\W*#[ !]*SBATCH\b`)
 	pbsDirective   = regexp.MustCompile(`(?im)^\W*#[ !]*PBS\s+[^\w\s]`)
 	// proOnly is what PBS Pro has and Torque lacks.
-	proOnly = regexp.MustCompile(`\b(select|place|ngpus|mpiprocs)=|\s-J\s*\d`)
+	proOnly = regexp.MustCompile(`\b(select|place|ngpus|mpiprocs|ompthreads|jobfs|storage|filesystems|vnode|(min|max|soft)_walltime)=|` +
+		`\s-J\s*\d|\s-R\s|\s-k\s*\w*d|-l\s*wd\b|\b(sandbox|run_count|max_run_subjobs)=`)
+	// proLikely is what Torque takes too, but as another user's name or as one core.
+	proLikely = regexp.MustCompile(`\s-P\s|\bncpus=`)
+	// torqueOnly is what Torque has and PBS Pro lacks.
+	torqueOnly = regexp.MustCompile(`\b(gpus|procs|feature|naccesspolicy|advres|gres|qos)=|\s-[tdwLT]\s*[\w/$~.]|\s-n\b`)
 )
 
 // scriptSyntax says whose directives the script has, or "" if none's. The backend that it goes to settles any doubt.
@@ -48,7 +53,7 @@ func pbsSyntax(options, backend string) string {
 	switch {
 	case backend == string(pbs.Torque) || backend == string(pbs.Pro):
 		return backend
-	case proOnly.MatchString(options):
+	case proOnly.MatchString(options), proLikely.MatchString(options) && !torqueOnly.MatchString(options):
 		return string(pbs.Pro)
 	}
 	return string(pbs.Torque)

@@ -70,6 +70,9 @@ func (a *app) readSource(name, syntax, backend string) (source, error) {
 	} else {
 		src.job, err = parseScript(src.syntax, string(data))
 	}
+	if src.syntax == "" {
+		src.job.Written = executor.Written{}
+	}
 	if src.job.Name == "" && name != "-" {
 		src.job.Name = filepath.Base(name)
 	}

@@ -17,7 +17,7 @@ var (
 // foreignWords notes the scheduler's variables and commands that the script uses and another backend lacks.
 func (src source) foreignWords(backend string) []string {
 	if !src.isForeign(backend) {
-		return nil
+		return src.differences()
 	}
 	words, used := slurmWords, map[string]bool{}
 	if isPBS(src.syntax) {
@@ -43,6 +43,25 @@ func (src source) foreignWords(backend string) []string {
 	}
 	return []string{fmt.Sprintf("the script uses %s, which the %s backend does not provide",
 		strings.Join(slices.Sorted(maps.Keys(used)), ", "), backend)}
+}
+
+// unlike is what cannot be the same through muster, on a script's own scheduler.
+var unlike = []struct {
+	use  *regexp.Regexp
+	note string
+}{
+	{regexp.MustCompile(`scontrol\s+show\s+job.*Command|scontrol\s+write\s+batch_script`), "Slurm shows muster's own script as the job's Command: use $0 for this one"},
+	{regexp.MustCompile(`\bSLURM_TASK_PID\b`), "SLURM_TASK_PID is the process of muster's own script: use $$ for this one"},
+}
+
+// differences notes those that the script relies on.
+func (src source) differences() (notes []string) {
+	for _, u := range unlike {
+		if src.syntax == slurmSyntax && u.use.MatchString(src.job.Script) {
+			notes = append(notes, u.note)
+		}
+	}
+	return notes
 }
 
 // foreignOptions notes the options that only another scheduler understands. A Plan has such notes of its own.

@@ -26,7 +26,7 @@ var _ executor.Notifier = (*backend)(nil)
 
 func (b *backend) Capabilities() executor.Capabilities {
 	return executor.Capabilities{
-		Name:       "fake",
+		Name: "fake", NativeKeys: []string{"fake", "slurm", "torque", "pbspro"},
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true, Tasks: true,
 		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true,

@@ -84,6 +84,7 @@ type Dialect interface {
 // Limits are a site's limits on numbers of jobs; 0 means none.
 type Limits struct {
 	ArraySize int // elements in one array
+	Indices   int // what an element's index must be below
 	Jobs      int // jobs and elements that the scheduler holds at once
 	Queued    int // those that the user may have at once. It comes from the inventory, and no dialect sets it
 
@@ -122,6 +123,9 @@ type Rendering struct {
 	// WarnsWithTerm says that a native option has the scheduler send SIGTERM as a warning, some time before the limit.
 	WarnsWithTerm bool
 
+	// Script is set for a job that was parsed from a script for this scheduler.
+	Script *Script
+
 	// Hooks is POSIX shell that becomes part of the library which jobs share, so it should seldom differ from one job
 	// to the next. Its names start with _m_sched_. It defines:
 	//
@@ -130,7 +134,10 @@ type Rendering struct {
 	//	hosts            prints each of the job's nodes once, one to a line, this one first
 	//	which_rank       under Launcher: sets _m_sched_rank, from 0
 	//	confines GROUP   succeeds if that control group holds this job alone
-	//	timed_out LOG    succeeds if the Submission.Log of a job that was signalled blames its time limit
+	//	timed_out LOG O  succeeds if the Submission.Log of a job that was signalled blames its time limit. O is not
+	//	                 empty if that is this job, and other jobs may have written there
+	//	was_requeued     with Script.Requeues: succeeds if the scheduler will start the job again. Then identify
+	//	                 also sets _m_sched_turn to how often it has
 	//	is_ending LOG C  with WarnsWithTerm: succeeds unless the SIGTERM that has just come is the warning. C is not
 	//	                 empty if SIGCONT came before it
 	//	ask_time ID      sets _m_sched_limit and, if it is known, _m_sched_used, as [DAYS-][HOURS:]MINUTES:SECONDS
@@ -142,6 +149,29 @@ type Rendering struct {
 	Hooks string
 }
 
+// Script is how a parsed script expects to be run.
+type Script struct {
+	Bare      bool     // it gets none of the submitter's variables, but for those in Inherited
+	Inherited []string // names
+	Login     bool     // the scheduler starts it in the user's login environment
+	Env       []string // NAME=value that the scheduler would set
+	InHome    bool     // with no Dir, it starts in the home directory
+	Shell     bool     // with no #! line, the user's login shell runs it
+
+	LooseShape bool // it may get more nodes than its Resources say
+	KeepsTime  bool // its walltime is the scheduler's to round and to enforce
+	Requeues   bool // each requeue is a further turn
+
+	// Indices are those of the tasks to run, if the scheduler can be given them as one array.
+	Indices []int
+	// FileOptions, unless nil, have the scheduler itself open the job's output files. They are used in place of
+	// Rendering.Stdout and Stderr if each of the scheduler's jobs runs the script once.
+	FileOptions []string
+}
+
+// Native is what the records hold for one submission.
+type Native = record.Native
+
 // Submission is one call of the submit command: a job, or an array.
 //
 // It is found again by its mark, so the dialect must give the scheduler its Tag or the path of its ScriptFile, in a
@@ -152,7 +182,8 @@ type Submission struct {
 	record.Native
 	Options []string // Rendering.Options
 
-	Elements int      // 1 is a plain job; more is an array with indices from 0
+	Elements int
+	Indices  []int    // of an array's elements; nil for a plain job
 	Throttle int      // the most elements running at once; 0 means all
 	After    []Parent // start when these have ended, however they end
 }

@@ -73,9 +73,10 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		d.notes = append(d.notes, fmt.Sprintf("only %d of its %d jobs are queued at once: the rest follow, as far as they are needed, whenever a program asks about it",
 			most, d.UnitCount()))
 	}
+	d.Login = d.rendering.Script != nil && d.rendering.Script.Login
 	d.Options, d.StopsItself = d.rendering.Options, job.Grace > 0 || !d.rendering.Punctual
 	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, record.LibraryName(jobscript.Library(d.rendering.Hooks))
-	d.Redirects = job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
+	d.Redirects = d.OwnFiles || job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
 	d.notes = slices.Concat(d.notes, d.rendering.Notes, container.Notes(job))
 	return d, ctx.Err()
 }
@@ -102,16 +103,24 @@ func (b *backend) layOutJobs(ctx context.Context, d *draft, checked executor.Che
 		return err
 	}
 	d.Resources = d.rendering.Resources
-	if err := b.setClock(ctx, d, job.Resources.Walltime, checked.Queue()); err != nil {
+	script, walltime := cmp.Or(d.rendering.Script, &Script{}), job.Resources.Walltime
+	if script.KeepsTime && overhead(job, walltime, b.opts.Site.Setup != "") == 0 {
+		walltime = d.Resources.Walltime
+	}
+	if err := b.setClock(ctx, d, walltime, checked.Queue()); err != nil {
 		return err
 	}
+	defer d.followScript(script)
 	switch {
+	case limits.takesWhole(script.Indices):
+		d.Kind, d.Indices = jobscript.Array, script.Indices
+		d.Submissions = []record.Submission{{Elements: d.Tasks, Throttle: d.rendering.Throttle}}
 	case job.Resume.Times > 0:
 		d.Kind, d.Submissions = jobscript.Resume, split(job.Resume.Times+1, 1, Limits{ArraySize: 1})
 		d.notes = append(d.notes, fmt.Sprintf("the %d turns are queued in advance, and those that are not needed are withdrawn", len(d.Submissions)))
 	case d.Tasks == 0:
 		d.Kind, d.Submissions = jobscript.Plain, split(1, 0, limits)
-	case !limits.crowds(d.Tasks) || d.copies() > 1 || job.Resources.Nodes > 1:
+	case !limits.crowds(d.Tasks) || d.copies() > 1 || job.Resources.Nodes > 1 || script.LooseShape:
 		d.Kind, d.Submissions = jobscript.Array, split(d.Tasks, d.rendering.Throttle, limits)
 		if len(d.Submissions) > 1 {
 			d.notes = append(d.notes, fmt.Sprintf("the %d tasks are submitted in %d arrays, to fit the site's limits", d.Tasks, len(d.Submissions)))
@@ -121,6 +130,19 @@ func (b *backend) layOutJobs(ctx context.Context, d *draft, checked executor.Che
 		d.notes = append(d.notes, fmt.Sprintf("%d tasks would fill the queue, which has room for %d jobs, so they are packed; set Pack to choose how", d.Tasks, limits.room()))
 	}
 	return nil
+}
+
+// followScript leaves a parsed script's files and requeues to the scheduler, where its jobs are the script's own.
+func (d *draft) followScript(s *Script) {
+	if d.Kind != jobscript.Plain && d.Indices == nil {
+		if d.rendering.Script != nil && d.Kind != jobscript.Resume {
+			d.notes = append(d.notes, "the scheduler's array is not the script's own, so its tasks must not name each other by their indices")
+		}
+		return
+	}
+	if d.Requeues = s.Requeues; s.FileOptions != nil && d.copies() == 1 {
+		d.OwnFiles, d.rendering.Options = true, slices.Concat(d.rendering.Options, s.FileOptions)
+	}
 }
 
 func (b *backend) layOutPack(ctx context.Context, d *draft, checked executor.CheckedJob, limits Limits) (err error) {

@@ -105,7 +105,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		s := submissionOf(j, number, b.scriptEnv(account))
 		s.After = parents
 		if before := number - j.Submissions[number].Behind; before < number && ids[before] != "" {
-			s.After = []Parent{{SubmissionID: ids[before], Array: j.Submissions[before].Elements > 1}}
+			s.After = []Parent{{SubmissionID: ids[before], Array: j.IsArray(before)}}
 		}
 		if number > 0 {
 			if err := b.store.PutScript(ctx, s.Native); err != nil {
@@ -142,7 +142,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 // submissionOf returns a submission as the dialect takes it, less its dependencies.
 func submissionOf(j *record.Job, number int, env []string) Submission {
 	s := j.Submissions[number]
-	return Submission{Native: j.Native(number, env), Options: j.Options, Elements: s.Elements, Throttle: s.Throttle}
+	return Submission{Native: j.Native(number, env), Options: j.Options, Elements: s.Elements, Indices: j.IndicesOf(number), Throttle: s.Throttle}
 }
 
 // liveID returns the scheduler's ID for a submission that others can wait for, or "".
@@ -163,9 +163,9 @@ func liveSubmissions(j *record.Job, queue *reconcile.Snapshot) (live []Parent) {
 	if j == nil || j.Done() {
 		return nil
 	}
-	for number, s := range j.Submissions {
+	for number := range j.Submissions {
 		if id := liveID(j, number, queue); id != "" {
-			live = append(live, Parent{SubmissionID: id, Array: s.Elements > 1})
+			live = append(live, Parent{SubmissionID: id, Array: j.IsArray(number)})
 		}
 	}
 	return live

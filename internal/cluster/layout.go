@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -57,6 +58,12 @@ func split(units, throttle int, limits Limits) []record.Submission {
 		submissions = append(submissions, p)
 	}
 	return submissions
+}
+
+// takesWhole reports whether the site takes an array with those indices, which ascend.
+func (l Limits) takesWhole(indices []int) bool {
+	n := len(indices)
+	return n > 0 && n <= cmp.Or(l.ArraySize, n) && n <= cmp.Or(l.window(jobscript.Array), n) && indices[n-1] < cmp.Or(l.Indices, math.MaxInt)
 }
 
 // crowds reports whether that many tasks, each a job of its own, would leave the scheduler too little room.

@@ -57,7 +57,7 @@ func (b *backend) document(d *draft, j *record.Job) string {
 	for p := range min(len(d.Submissions), submissionsShown) {
 		s := submissionOf(j, p, nil)
 		if behind := d.Submissions[p].Behind; behind > 0 {
-			s.After = []Parent{{SubmissionID: fmt.Sprint("PART", p-behind), Array: d.Submissions[p-behind].Elements > 1}}
+			s.After = []Parent{{SubmissionID: fmt.Sprint("PART", p-behind), Array: j.IsArray(p - behind)}}
 		} else {
 			for _, dependency := range d.job.After {
 				s.After = append(s.After, Parent{SubmissionID: string(dependency.ID)})

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/container"
+	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
@@ -18,7 +19,19 @@ import (
 // script returns what the nodes need to know of the job.
 func (b *backend) script(d *draft, run record.Run, account host.Account) jobscript.Script {
 	job, r := d.job, d.rendering
-	passed := jobenv.Passed(slices.Concat(account.Env, jobenv.Locators(b.opts.Env)), job.InheritEnv)
+	environ, parsed := slices.Concat(account.Env, jobenv.Locators(b.opts.Env)), cmp.Or(r.Script, &Script{})
+	passed, own := jobenv.Passed(environ, job.InheritEnv), slices.Concat(parsed.Env, launch.Entries(job.Env), jobenv.Fixed(string(d.ID), job.Resources))
+	var defaults []string
+	if parsed.Bare {
+		passed = slices.Concat(jobenv.Locators(environ), jobenv.Named(environ, parsed.Inherited))
+		// Slurm passes its own variables on, whatever else it does.
+		defaults = slices.DeleteFunc(jobenv.Settings(account.Env), func(entry string) bool { return !strings.HasPrefix(entry, "SLURM_") })
+	} else if r.Script != nil && job.InheritEnv {
+		defaults = jobenv.Settings(account.Env)
+	}
+	if parsed.LooseShape {
+		own = slices.DeleteFunc(own, func(entry string) bool { return strings.HasPrefix(entry, jobenv.Nodes+"=") })
+	}
 	if job.Image != "" {
 		at := container.Place{
 			Runtime: b.opts.Site.ContainerRuntime, Base: account.Dir, Script: run.UserScript(), Scratch: run.ImageScratch(), Grace: d.Grace,
@@ -32,17 +45,28 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		ID: d.ID, Nonce: d.Nonce, Kind: d.Kind, Units: d.UnitCount(), Shell: d.Shell, Tasks: job.Tasks, Only: job.Only,
 		Parents: d.parents, KeepSpares: r.KeepSpares,
 		Process: launch.Process{
-			Passed: passed,
-			Own:    append(launch.Entries(job.Env), jobenv.Fixed(string(d.ID), job.Resources)...),
-			Dir:    resolve(account.Dir, job.Dir),
-			Setup:  b.opts.Site.Setup,
+			Passed:   passed,
+			Defaults: defaults,
+			Own:      own,
+			Modules:  r.Script == nil && job.Image == "" && directive.Mentions(job.Script, "module"),
+			Dir:      d.dir(account),
+			Setup:    b.opts.Site.Setup,
 		},
 		Command: job.Command, Wrapped: d.job.Image != "", Nodes: job.Resources.Nodes, Ranks: job.Resources.Ranks,
-		Stdout: cmp.Or(word(job.Stdout), r.Stdout), Stderr: cmp.Or(word(job.Stderr), r.Stderr), Append: r.Append,
+		Indices: directive.Runs(d.Indices), OwnFiles: d.OwnFiles, Requeues: d.Requeues, LooseShape: parsed.LooseShape,
 		Clock: d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
 	}
-	if job.Script != "" {
+	if !d.OwnFiles {
+		s.Stdout, s.Stderr, s.Append = cmp.Or(r.Stdout, word(job.Stdout)), cmp.Or(r.Stderr, word(job.Stderr)), r.Append
+	}
+	switch {
+	case parsed.Shell && job.Script != "" && !strings.HasPrefix(job.Script, "#!"):
+		s.Command = []string{"/bin/sh", "-c", `exec "${SHELL:-/bin/sh}" "$0" "$@"`, run.UserScript()}
+	case job.Script != "":
 		s.Command = append(launch.Interpreter(job.Script), run.UserScript())
+	}
+	if d.job.Image != "" {
+		s.Process.Dir = resolve(account.Dir, job.Dir)
 	}
 	if d.copies() > 1 {
 		s.EachRank, s.Launcher, s.RelaysOutput = d.copies(), r.Launcher, r.LauncherRelaysOutput
@@ -62,6 +86,14 @@ func word(name string) string {
 		return ""
 	}
 	return shell.Quote(name)
+}
+
+// dir returns the directory in which the command starts.
+func (d *draft) dir(account host.Account) string {
+	if s := d.rendering.Script; s != nil && s.InHome && d.job.Dir == "" {
+		return account.Home
+	}
+	return resolve(account.Dir, d.job.Dir)
 }
 
 // resultDirs returns the job's directory, and those of the output files that it names.

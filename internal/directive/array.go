@@ -75,3 +75,44 @@ func (a Array) Tasks(variable string, shared map[string]string) []executor.Task 
 	}
 	return tasks
 }
+
+// Indices returns the index that [Array.Tasks] gave each of a job's tasks to run, or nil unless they still ascend.
+func Indices(job executor.Job, variable string) (indices []int) {
+	for _, task := range job.Only {
+		index, err := strconv.Atoi(job.Tasks[task].Env[variable])
+		if err != nil || index < 0 || (len(indices) > 0 && index <= indices[len(indices)-1]) {
+			return nil
+		}
+		indices = append(indices, index)
+	}
+	return indices
+}
+
+// Run is indices that are evenly spaced.
+type Run struct{ First, Last, Step int }
+
+// Runs cuts ascending indices into runs. One with a step above 1 has at least three.
+func Runs(indices []int) (runs []Run) {
+	for len(indices) > 0 {
+		n, step := 1, 1
+		if len(indices) > 2 && indices[2]-indices[1] == indices[1]-indices[0] {
+			step = indices[1] - indices[0]
+		}
+		for n < len(indices) && indices[n] == indices[n-1]+step {
+			n++
+		}
+		runs, indices = append(runs, Run{indices[0], indices[n-1], step}), indices[n:]
+	}
+	return runs
+}
+
+// String is as in "4", "1-9" and "1-9:2".
+func (r Run) String() string {
+	switch {
+	case r.First == r.Last:
+		return strconv.Itoa(r.First)
+	case r.Step == 1:
+		return fmt.Sprintf("%d-%d", r.First, r.Last)
+	}
+	return fmt.Sprintf("%d-%d:%d", r.First, r.Last, r.Step)
+}

@@ -20,8 +20,8 @@ type Variable struct {
 }
 
 // Export adds the variables of option o to a job whose InheritEnv is settled. passAll is the option that would set
-// that. No message repeats a value, or what may be a piece of one.
-func Export(job *executor.Job, o getopt.Option, variables []Variable, passAll string, p *Problems) {
+// that. It returns the names that are to be inherited. No message repeats a value, or what may be a piece of one.
+func Export(job *executor.Job, o getopt.Option, variables []Variable, passAll string, p *Problems) (inherited []string) {
 	afterValue := false
 	for _, v := range variables {
 		switch {
@@ -30,14 +30,19 @@ func Export(job *executor.Job, o getopt.Option, variables []Variable, passAll st
 		case v.HasValue:
 			SetVariable(job, v.Name, v.Value)
 			afterValue = true
-		case !job.InheritEnv && !slices.Contains(alwaysPassed, v.Name):
+		case job.InheritEnv:
+		case slices.Contains(alwaysPassed, v.Name):
+			inherited = append(inherited, v.Name)
+		default:
+			inherited = append(inherited, v.Name)
 			name := suggest.Quote(v.Name)
 			if afterValue {
 				name = "a variable of the list"
 			}
-			p.Unsupported(o, name+" has no value, and a job cannot inherit single variables", "write NAME=value, or use "+passAll)
+			p.Inexact(o, name+" has no value, and only its own scheduler passes on single variables", "write NAME=value, or use "+passAll)
 		}
 	}
+	return inherited
 }
 
 // SetVariable adds to the job's Env.

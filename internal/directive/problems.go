@@ -3,9 +3,11 @@ package directive
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/getopt"
 	"github.com/muster/muster/resources"
 )
@@ -14,7 +16,47 @@ import (
 const maxProblems = 50
 
 // Problems collects what is wrong with a script or a command line. The zero value is empty.
-type Problems struct{ list []*resources.Error }
+type Problems struct {
+	list []*resources.Error
+	// Exact makes a problem of what is inexact, for a job that its scheduler cannot be given as it was written.
+	Exact   bool
+	inexact string
+}
+
+// Inexact records that the option is valid, and that the model can hold only the least that it asks for.
+func (p *Problems) Inexact(o getopt.Option, problem, hint string) {
+	if p.Exact {
+		p.Unsupported(o, problem, hint)
+	} else if p.inexact == "" {
+		p.inexact = fmt.Sprintf("%s: %s: %s", o.Flag(), problem, hint)
+	}
+}
+
+// Written returns the options as a job keeps them.
+func (p *Problems) Written(scheduler string, options []getopt.Option) executor.Written {
+	w := executor.Written{Scheduler: scheduler, Inexact: p.inexact}
+	for _, o := range options {
+		w.Options = append(w.Options, o.Args()...)
+	}
+	return w
+}
+
+// Reading is a parsed job, and what its own backend needs to know beside it.
+type Reading struct {
+	executor.Job
+	Options     []getopt.Option
+	LooseShape  bool     // Resources has only a part of the job's nodes, cores or GPUs
+	Cores, GPUs int      // in all, where the shape is loose and they are known
+	Inherited   []string // the variables that are passed on by name
+	Login       bool     // the job starts in the user's login environment, and not in the submitter's
+}
+
+// SameShape reports whether a request has the nodes, cores, ranks and GPUs that were read.
+func (r Reading) SameShape(other resources.Request) bool {
+	spec, _ := r.Resources.Validate()
+	read := spec.Request()
+	return read.Nodes == other.Nodes && read.PPN == other.PPN && read.Ranks == other.Ranks && read.GPU == other.GPU
+}
 
 // Invalid records that the scheduler would refuse the option, or not do what it says.
 func (p *Problems) Invalid(o getopt.Option, problem, hint string) {

@@ -64,6 +64,25 @@ func Passed(environ []string, inherit bool) []string {
 	return passed
 }
 
+// Named returns the entries with those names.
+func Named(environ, names []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(names, name)
+	})
+}
+
+// Settings returns what Passed holds back although it is meant for the launchers in a job, such as SRUN_CPUS_PER_TASK.
+// Where the submitter runs in a job itself, they are told from that job's description by their names.
+func Settings(environ []string) []string {
+	enclosed := len(Named(environ, []string{"SLURM_JOB_ID", "PBS_JOBID", JobID})) > 0
+	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		is := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+		return !describesJob(name) || !slices.ContainsFunc(jobPrefixes, is) || (enclosed && !slices.ContainsFunc(settingPrefixes, is))
+	})
+}
+
 // ForScheduler returns what a scheduler may pass to the script that starts a job: the basic variables, and those that
 // say where the scheduler is. Of two entries for a name, the later counts.
 func ForScheduler(environ []string) []string {
@@ -78,10 +97,7 @@ func ForScheduler(environ []string) []string {
 
 // Locators returns the entries that say where the scheduler is.
 func Locators(environ []string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(siteNames, name)
-	})
+	return Named(environ, siteNames)
 }
 
 func basic(name string) bool {
@@ -93,7 +109,8 @@ var (
 		"SLURM_", "SLURMD_", "SBATCH_", "SALLOC_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_", "SCONTROL_",
 		"PBS_", "BATCH_TASK_", "BATCH_JOB_", "BATCH_NODE_", "PMI_", "PMIX_",
 	}
-	jobNames = []string{
+	settingPrefixes = []string{"SRUN_", "SBATCH_", "SALLOC_", "SQUEUE_", "SINFO_", "SACCT_", "PMIX_MCA_", "SLURM_MPI_TYPE", "SLURM_PMIX_", "SLURM_TIME_FORMAT"}
+	jobNames        = []string{
 		VisibleDevices, "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK",
 		"BATCH_HOSTS_FILE", "BATCH_MAIN_NODE_HOSTNAME", "NCPUS", "PWD", "OLDPWD",
 	}

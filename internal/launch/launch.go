@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,11 +28,19 @@ func SetupLimit(walltime time.Duration) time.Duration { return max(walltime, 10*
 
 // Process is the state that a command starts in.
 type Process struct {
-	Passed []string // NAME=value from the submitter, which Setup may change
-	Own    []string // NAME=value of the job's and muster's, which Setup sees and cannot change
-	Dir    string   // absolute; empty stays where the shell is
-	Setup  string
+	Passed   []string // NAME=value from the submitter, which Setup may change
+	Defaults []string // likewise, unless the scheduler has set them
+	Modules  bool     // the command expects the function module
+	Own      []string // NAME=value of the job's and muster's, which Setup sees and cannot change
+	Dir      string   // absolute; empty stays where the shell is
+	Setup    string
 }
+
+// exportedFunction matches a function as bash passes it on. Red Hat's older releases end its name with brackets.
+var exportedFunction = regexp.MustCompile(`(?s)^BASH_FUNC_([A-Za-z_][\w:.-]*)(?:%%|\(\))=(\(\) \{.*)$`)
+
+// ownWords are what the shell between here and the command relies on, so no function may take their place.
+var ownWords = strings.Fields("command eval exec exit export kill printf read return set shift shopt trap true umask unset wait")
 
 // Library returns the shell functions that every job shares: _m_enter, which puts the shell in the state that
 // [Process.Definitions] describes, and _m_exec, which replaces it with a command. The head of launch.sh has the details.
@@ -40,8 +49,22 @@ func Library() string { return library }
 // Definitions returns the shell that describes this process to the [Library], before or after which it may come. It
 // holds the variables' values, so it belongs in a private file, and it first turns off any tracing that was inherited.
 func (p Process) Definitions() string {
+	passed := []string{Export(p.Passed)}
+	for _, entry := range p.Defaults {
+		if name, _, _ := strings.Cut(entry, "="); Holds(name) {
+			passed = append(passed, fmt.Sprintf(`[ -n "${%s+set}" ] || %s`, name, Export([]string{entry})))
+		}
+	}
+	for _, entry := range p.Passed {
+		if m := exportedFunction.FindStringSubmatch(entry); m != nil && !slices.Contains(ownWords, m[1]) {
+			passed = append(passed, "_m_launch_define "+m[1]+" "+shell.Quote(m[2]))
+		}
+	}
+	if p.Modules {
+		passed = append(passed, "_m_launch_find_module >/dev/null 2>&1")
+	}
 	return fmt.Sprintf("set +vx\n_m_dir=%s\n_m_setup=%s\n_m_export_passed() {\n%s\n}\n_m_export_own() {\n%s\n}\n",
-		shell.Quote(p.Dir), shell.Quote(p.Setup), Export(p.Passed), Export(p.Own))
+		shell.Quote(p.Dir), shell.Quote(p.Setup), strings.Join(passed, "\n"), Export(p.Own))
 }
 
 // Functions returns the definitions and the library together. They are best run by bash, in which sites write Setup.

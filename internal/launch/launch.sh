@@ -17,7 +17,7 @@ _m_fault() {
 }
 
 _m_enter_dir() {
-	if [ -n "$_m_dir" ]; then
+	if [ -n "$_m_dir" ] && [ "$_m_dir" != "$PWD" ]; then
 		command cd "$_m_dir" 2>/dev/null || _m_fault "cannot enter the working directory $_m_dir"
 	fi
 }
@@ -55,14 +55,27 @@ _m_launch_ended() {
 	exit 127
 }
 
+# _m_launch_define NAME BODY passes on a function that the submitter's bash has exported. Only bash can hold one.
+_m_launch_define() {
+	# shellcheck disable=SC2163,SC3045
+	if [ -n "${BASH_VERSION-}" ] && command eval "function $1 $2" 2>/dev/null; then export -f "$1"; fi
+}
+
+# Sites define module in a login shell's profile, which a job's shell has not read. Some profiles do nothing in a job, so
+# the variables by which they know one are hidden meanwhile.
+_m_launch_find_module() {
+	_m_launch_slurm=${SLURM_NODELIST-} _m_launch_pbs=${PBS_NODEFILE-}
+	unset SLURM_NODELIST PBS_NODEFILE
+	for _m_launch_profile in "${BASH_ENV-}" /etc/profile.d/*[Ll]mod*.sh /etc/profile.d/*[Mm]odule*.sh; do
+		# shellcheck disable=SC1090
+		if [ -r "$_m_launch_profile" ] && ! command -v module >/dev/null 2>&1; then . "$_m_launch_profile"; fi
+	done
+	[ -z "$_m_launch_slurm" ] || export SLURM_NODELIST="$_m_launch_slurm"
+	[ -z "$_m_launch_pbs" ] || export PBS_NODEFILE="$_m_launch_pbs"
+}
+
 _m_launch_run_setup() {
-	# Sites define module in a login shell's profile, which a job's shell has not read.
-	if ! command -v module >/dev/null 2>&1; then
-		for _m_launch_profile in /etc/profile.d/*[Ll]mod*.sh /etc/profile.d/*[Mm]odule*.sh; do
-			# shellcheck disable=SC1090
-			if [ -r "$_m_launch_profile" ]; then . "$_m_launch_profile"; fi
-		done
-	fi
+	_m_launch_find_module
 	set -e
 	# The last line keeps a final "test && command" from counting as a failure.
 	eval "$_m_setup

@@ -48,6 +48,7 @@ func admit(inv resources.Inventory, q resources.Queue, r resources.Request, t Te
 		return q, err
 	}
 	var refused refusal.List
+	refused.Add(exceedsNodes(q, t))
 	q.Limits = nil
 	for _, h := range holders {
 		earlier := q.Limits
@@ -56,13 +57,41 @@ func admit(inv resources.Inventory, q resources.Queue, r resources.Request, t Te
 				continue
 			}
 			q.Limits = append(q.Limits, l)
-			refused.Add(breach(h.name, l, q, r, t.Open))
+			refused.Add(breach(h.name, l, q, r, t))
 			if longest := longestWithin(l, q, r); longest > 0 {
 				q.MaxWalltime = min(cmp.Or(q.MaxWalltime, longest), longest)
 			}
 		}
 	}
 	return q, refused.Err()
+}
+
+// exceedsNodes holds a job's totals against all the nodes that it could have.
+func exceedsNodes(q resources.Queue, t Terms) error {
+	for _, total := range []struct {
+		field, noun string
+		asked       int
+		of          func(resources.NodeType) int
+	}{{"PPN", "cores", t.Cores, func(n resources.NodeType) int { return cmp.Or(n.Cores, t.Cores) }}, {"GPU.Count", "GPUs", t.GPUs, func(n resources.NodeType) int { return gpusOf(n, "") }}} {
+		var all, largest int
+		for _, n := range q.Nodes {
+			all, largest = all+cmp.Or(n.Count, total.asked)*total.of(n), max(largest, total.of(n))
+		}
+		if all = min(all, cmp.Or(q.MaxNodes*largest, all)); all > 0 && all < total.asked {
+			return refusal.Unsatisfiable(total.field, fmt.Sprintf("queue %s can give a job %d %s in all, not %d", suggest.Quote(q.Name), all, total.noun, total.asked), "ask for fewer")
+		}
+	}
+	return nil
+}
+
+// gpusOf counts a node's GPUs of one model, or with "" of any.
+func gpusOf(n resources.NodeType, model string) (count int) {
+	for name, devices := range n.GPUs {
+		if model == "" || name == model {
+			count += devices
+		}
+	}
+	return count
 }
 
 // holdersOf returns those whose limits apply, each before those that it overrides.
@@ -133,14 +162,7 @@ func shareOf(l resources.Limit, q resources.Queue, r resources.Request) share {
 		if model != "" && !gpuname.Same(model, r.GPU.Type) {
 			asked = 0
 		}
-		return share{"GPU.Count", onNodes(nodes, asked, q, r, func(n resources.NodeType) (count int) {
-			for name, devices := range n.GPUs {
-				if model == "" || name == model {
-					count += devices
-				}
-			}
-			return count
-		}), shared && (model == "" || asked == r.GPU.Count)}
+		return share{"GPU.Count", onNodes(nodes, asked, q, r, func(n resources.NodeType) int { return gpusOf(n, model) }), shared && (model == "" || asked == r.GPU.Count)}
 	}
 	return share{amount: 1}
 }
@@ -162,14 +184,17 @@ func onNodes(nodes int64, asked int, q resources.Queue, r resources.Request, who
 
 func minutes(d time.Duration) int64 { return int64((d + time.Minute - 1) / time.Minute) }
 
-func breach(holder string, l resources.Limit, q resources.Queue, r resources.Request, open bool) error {
+func breach(holder string, l resources.Limit, q resources.Queue, r resources.Request, t Terms) error {
 	s := shareOf(l, q, r)
+	if !l.PerNode {
+		s.amount = max(s.amount, int64(map[string]int{Cores: t.Cores, GPUs: t.GPUs}[l.Of]))
+	}
 	hint := "ask for less"
 	if l.Minutes {
 		s.field, s.amount = "Walltime", s.amount*minutes(r.Walltime)
 	}
 	switch {
-	case l.Least && (!s.exact || open || s.amount >= l.Amount), !l.Least && s.amount <= l.Amount:
+	case l.Least && (!s.exact || t.Open || s.amount >= l.Amount), !l.Least && s.amount <= l.Amount:
 		return nil
 	case s.field == "":
 		field, _, _ := strings.Cut(holder, " ")

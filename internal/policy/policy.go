@@ -19,6 +19,8 @@ type Terms struct {
 	Queue, Account, QOS string
 	// Open says that a backend's own options may add to the request, so that no least amount can be held against it.
 	Open bool
+	// Cores and GPUs are the job's totals, where it does not say how they are spread over nodes.
+	Cores, GPUs int
 }
 
 // Fit is [resources.Inventory.Fit] for one user. The queue that it returns has in Limits all that hold for the job

@@ -2,7 +2,7 @@
 # The child of a unit or of a rank, up to the point where it becomes the user's command.
 #
 # Reads: _m_library _m_run _m_shell _m_kind _m_setup _m_each_rank _m_host_lines _m_tasks_per_file _m_walltime _m_append
-#        _m_redirects _m_stdout _m_stderr _m_now
+#        _m_loose_shape _m_redirects _m_stdout _m_stderr _m_now
 # Sets:  _m_unit _m_deadline _m_latest _m_umask _m_rank _m_number _m_task _m_path
 
 # _m_command_take_context UNIT DEADLINE LATEST UMASK RANK takes what each mode is told by the one that starts it.
@@ -61,6 +61,7 @@ _m_command_enter() {
 _m_command_check_hosts() {
 	_m_command_count=0
 	while read -r _m_command_host; do _m_command_count=$((_m_command_count + 1)); done <"$MUSTER_HOSTFILE"
+	if [ -n "$_m_loose_shape" ]; then export MUSTER_NODES="$_m_command_count"; fi
 	[ "$_m_command_count" -ge "$_m_host_lines" ] ||
 		_m_fault "MUSTER_HOSTFILE has $_m_command_count of its $_m_host_lines lines: the first node needs scontrol on Slurm, and awk and PBS_NODEFILE on PBS"
 }

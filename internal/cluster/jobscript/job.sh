@@ -1,12 +1,13 @@
-# shellcheck shell=sh disable=SC2034
+# shellcheck shell=sh disable=SC2034,SC2154
 # What the library knows of a job. The job's launch.sh sets those values that differ from these, and defines
-# _m_job_start and, where they are needed, _m_job_name_outputs, _m_job_launch and _m_job_await_parents.
+# _m_job_start and, where they are needed, _m_job_name_outputs, _m_job_launch, _m_job_find_unit and _m_job_await_parents.
 # Times are milliseconds, and a flag is 1 or empty.
 #
+# Reads: _m_sched_element
 # Sets: _m_id _m_nonce _m_kind _m_shell _m_units _m_tasks _m_tasks_per_file _m_ranks _m_host_lines _m_each_rank
 #       _m_slots _m_chunk _m_gpus _m_walltime _m_usable _m_granted _m_task_walltime _m_grace _m_warn _m_record_grace
 #       _m_tick _m_own_clock _m_wrapped _m_append _m_redirects _m_keep_spares _m_relays_output _m_warns_with_term
-#       _m_setup _m_nothing_to_do _m_cannot_record _m_work_left _m_newline
+#       _m_own_files _m_requeues _m_loose_shape _m_setup _m_nothing_to_do _m_cannot_record _m_work_left _m_newline
 
 _m_id='' _m_nonce='' _m_kind='' _m_shell='' _m_setup=''
 _m_units=0 _m_tasks=0 _m_tasks_per_file=0 _m_slots=0 _m_chunk=0
@@ -23,9 +24,13 @@ _m_task_walltime=0 _m_grace=0 _m_warn=0 _m_record_grace=0 _m_tick=0
 _m_own_clock=''       # the script stops the command at its deadline, where otherwise the scheduler would
 _m_wrapped=''         # the command only starts the real one, and passes no signal on
 _m_warns_with_term='' # the job has asked the scheduler for SIGTERM as a warning
+_m_own_files=''       # the scheduler has opened the user's output files
+_m_requeues=''        # each start by the scheduler is a further turn
+_m_loose_shape=''     # the job may have more nodes than it is sure of
 _m_append='' _m_redirects='' _m_keep_spares='' _m_relays_output=''
 
 _m_job_await_parents() { :; }
+_m_job_find_unit() { _m_unit_is_among 0 "$_m_sched_element" 1; }
 
 _m_nothing_to_do=@NOTHING_TO_DO@
 _m_cannot_record=@CANNOT_RECORD@

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
 )
@@ -44,7 +45,7 @@ const (
 var (
 	exitCodes = strings.NewReplacer("@NOTHING_TO_DO@", strconv.Itoa(ExitNothingToDo), "@CANNOT_RECORD@", strconv.Itoa(ExitCannotRecord))
 	functions = launch.Library() + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "supervise.sh",
-		"watch.sh", "unit.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
+		"watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
 	entryPoint = source("main.sh")
 	starter    = source("submit.sh")
 )
@@ -70,6 +71,7 @@ type Submitted struct {
 
 	First int  // the number of the first unit
 	Array bool // each element adds its index to First
+	Login bool // the scheduler gives it the user's login environment, which must reach the command whole
 	Shell string
 	Env   []string // NAME=value that the library needs, such as where the scheduler's commands are
 }
@@ -77,9 +79,14 @@ type Submitted struct {
 // String returns the script. It holds no directive, and none of the job's own text.
 func (s Submitted) String() string {
 	// Where the nodes' own PATH finds more than the submitter's, that stays in reach.
-	return fmt.Sprintf("#!/bin/sh\nrun=%s\nlibrary=%s\nlaunch=%s\nlog=%s\nfirst=%d array=%s shell=%s\nnode_path=$PATH\n%s\nPATH=$PATH:$node_path\n%s",
-		shell.Quote(s.Run), shell.Quote(s.Library), shell.Quote(s.Launch), shell.Quote(s.Log), s.First, flag(s.Array),
-		shell.Quote(s.Shell), launch.Export(s.Env), starter)
+	interpreter, variables := "/bin/sh", "node_path=$PATH\n"+launch.Export(s.Env)+"\nPATH=$PATH:$node_path"
+	if s.Login {
+		// Any other shell would drop the functions that bash exports.
+		interpreter, variables = "/usr/bin/env "+s.Shell, launch.Export(jobenv.Locators(s.Env))
+	}
+	return fmt.Sprintf("#!%s\nrun=%s\nlibrary=%s\nlaunch=%s\nlog=%s\nfirst=%d array=%s shell=%s\n%s\n%s",
+		interpreter, shell.Quote(s.Run), shell.Quote(s.Library), shell.Quote(s.Launch), shell.Quote(s.Log), s.First, flag(s.Array),
+		shell.Quote(s.Shell), variables, starter)
 }
 
 func flag(set bool) string {

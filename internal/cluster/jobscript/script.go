@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
@@ -34,6 +35,11 @@ type Script struct {
 
 	Stdout, Stderr string // shell words, or empty
 	Append         bool
+	OwnFiles       bool // the scheduler has opened them
+
+	Indices    []directive.Run // the scheduler's for the units, unless they count from 0
+	Requeues   bool            // each start by the scheduler is a turn
+	LooseShape bool            // the job may have more than Nodes
 
 	Clock         Clock
 	Grace         time.Duration
@@ -109,7 +115,10 @@ func (s Script) Launch() string {
 	set("wrapped", s.Wrapped)
 	set("warns_with_term", s.WarnsWithTerm)
 	set("append", s.Append)
-	set("redirects", s.Stdout+s.Stderr != "")
+	set("redirects", s.Stdout+s.Stderr != "" || s.OwnFiles)
+	set("own_files", s.OwnFiles)
+	set("requeues", s.Requeues)
+	set("loose_shape", s.LooseShape)
 	set("keep_spares", s.KeepSpares)
 	set("relays_output", s.RelaysOutput)
 	s.writeFunctions(&b)
@@ -123,6 +132,13 @@ func (s Script) writeFunctions(b *strings.Builder) {
 		fmt.Fprintf(b, "_m_job_name_outputs() { _m_stdout=%s _m_stderr=%s; }\n", s.Stdout, s.Stderr)
 	}
 	fmt.Fprintf(b, "_m_job_start() { %s_m_exec %s \"$@\"; }\n", redirect, shell.Join(s.Command))
+	if len(s.Indices) > 0 {
+		b.WriteString("_m_job_find_unit() {\n")
+		for _, run := range s.Indices {
+			fmt.Fprintf(b, "\t_m_unit_is_among %d %d %d && return\n", run.First, run.Last, run.Step)
+		}
+		b.WriteString("}\n")
+	}
 	if s.EachRank > 0 {
 		fmt.Fprintf(b, "_m_job_launch() { %s \"$@\"; }\n", shell.Join(s.Launcher))
 	}

@@ -74,7 +74,7 @@ _m_supervise_note_term() {
 	_m_record_look_again "$_m_run/mail"
 	if _m_supervise_is_canceled; then
 		_m_supervise_stop "$_m_unit" outside 'state canceled'
-	elif _m_sched_timed_out "$_m_log" || _m_supervise_is_past_limit; then
+	elif _m_sched_timed_out "$_m_log" own || _m_supervise_is_past_limit; then
 		_m_supervise_stop_at_limit "$_m_unit"
 	else
 		_m_supervise_stop "$_m_unit" outside

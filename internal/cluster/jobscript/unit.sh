@@ -2,7 +2,7 @@
 # One unit of a job, as the scheduler starts it: a plain job, an array element, a turn, or an allocation of a pack.
 # The unit exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
 #
-# Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_now
+# Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_own_files _m_now
 #        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do _m_cannot_record
 # Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
 #        _m_lines
@@ -14,10 +14,10 @@ _m_unit_main() {
 	_m_clock_start
 	_m_sched_identify
 	_m_began=$_m_now _m_unit=$1 _m_log=$3 _m_writer=$_m_sched_id.$$ _m_rank='' _m_leads=1 _m_direct=1 _m_term=''
-	if [ -n "$2" ]; then _m_unit=$(($1 + _m_sched_element)) _m_log=$3.$_m_sched_element; fi
+	if [ -n "$2" ]; then _m_log=$3.$_m_sched_element && _m_job_find_unit; fi
 	if [ "$_m_kind" = pack ] || [ "$_m_each_rank" -gt 0 ]; then _m_direct=''; fi
 
-	_m_unit_leave_if_claimed
+	_m_turn_is_further || _m_unit_leave_if_claimed
 	if [ "$_m_kind" = resume ] && [ "$_m_unit" -gt 0 ]; then
 		_m_outcome_await_turn || exit "$_m_nothing_to_do"
 	elif ! _m_job_await_parents; then
@@ -27,13 +27,36 @@ _m_unit_main() {
 	if _m_supervise_is_canceled; then _m_unit_decline "$_m_nothing_to_do" 'state canceled'; fi
 
 	_m_supervise_set_traps
-	_m_unit_claim
+	if _m_turn_is_further; then _m_turn_begin; else _m_unit_claim; fi
 	_m_unit_set_deadline
 	_m_unit_output=$_m_unit
 	if [ "$_m_kind" = resume ]; then _m_unit_output=0; fi
-	_m_supervise_run "$_m_unit_output.out" "$_m_unit_output.err"
+	if [ -n "$_m_own_files" ]; then
+		_m_unit_point_to_files
+		_m_supervise_run '' ''
+	else
+		_m_supervise_run "$_m_unit_output.out" "$_m_unit_output.err"
+	fi
+	_m_turn_is_last || exit "$_m_nothing_to_do"
 	_m_unit_conclude
 	exit "$_m_code"
+}
+
+# _m_unit_is_among FIRST LAST STEP counts the indices up to this element's into _m_unit, and succeeds if it is one.
+_m_unit_is_among() {
+	if [ "$_m_sched_element" -gt "$2" ]; then
+		_m_unit=$((_m_unit + ($2 - $1) / $3 + 1))
+		return 1
+	fi
+	_m_unit=$((_m_unit + (_m_sched_element - $1) / $3))
+}
+
+# _m_unit_point_to_files leaves the paths of the files that the scheduler has opened, and reads its words there.
+_m_unit_point_to_files() {
+	for _m_unit_stream in 1.stdout 2.stderr; do
+		_m_log=$(readlink "/proc/$$/fd/${_m_unit_stream%.*}")
+		if [ -f "$_m_log" ]; then printf '%s\n' "$_m_log" | cat >"$_m_run/$_m_unit.${_m_unit_stream#*.}"; fi
+	done
 }
 
 _m_unit_leave_if_claimed() {
@@ -69,7 +92,7 @@ _m_unit_try_claim() {
 }
 
 _m_unit_write_hosts() {
-	for _m_unit_node in $_m_unit_nodes; do
+	for _m_unit_node in ${_m_unit_nodes:-$(_m_sched_hosts)}; do
 		_m_unit_count=0
 		while [ "$((_m_unit_count += 1))" -le "$_m_ranks" ]; do echo "$_m_unit_node" || return 1; done
 	done >"$_m_run/$_m_unit.hosts"
@@ -133,7 +156,7 @@ _m_unit_delete_spares() {
 # _m_unit_tidy removes what nobody will read again. Turns share their output files, so those stay even if empty.
 _m_unit_tidy() {
 	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.tick"
-	[ -s "$_m_log" ] || set -- "$@" "$_m_log"
+	[ -s "$_m_log" ] || [ -n "$_m_own_files" ] || set -- "$@" "$_m_log"
 	for _m_unit_stream in out err; do
 		if [ "$_m_kind" != resume ] && [ ! -s "$_m_run/$_m_unit.$_m_unit_stream" ]; then
 			set -- "$@" "$_m_run/$_m_unit.$_m_unit_stream"

@@ -77,7 +77,9 @@ _m_watch_once() {
 	if [ "$_m_warn" -gt 0 ] && [ -z "$_m_watch_warned$_m_watch_in_setup" ] && _m_watch_is_due "$_m_warn"; then
 		_m_watch_warn
 	fi
-	if ! kill -0 "$$" 2>/dev/null; then
+	if [ -n "$_m_leads" ] && _m_turn_is_superseded; then
+		_m_watch_kill_at=$_m_now
+	elif ! kill -0 "$$" 2>/dev/null; then
 		# The job's shell was killed outright. Its command must not go on unseen.
 		_m_process_signal 0 || return 1
 		if [ "$_m_watch_kill_at" = 0 ]; then _m_watch_stop; fi

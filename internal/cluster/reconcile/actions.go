@@ -69,7 +69,7 @@ func (d *decider) cancelUnwanted(a *Actions, j *record.Job, submission int) {
 }
 
 func (d *decider) unwanted(a *Actions, j *record.Job, submission int, row *Row) bool {
-	units, offset := j.UnitsOf(submission), max(row.Element, 0)
+	units, offset := j.UnitsOf(submission), j.PlaceOf(max(row.Element, 0))
 	if offset >= len(units) {
 		return false
 	}
@@ -82,7 +82,7 @@ func (d *decider) unwanted(a *Actions, j *record.Job, submission int, row *Row) 
 		// One that is starting sees the claim and leaves, unless the claim could not be written.
 		return (row.Phase == Waiting && (j.Done() || u.Outcome() != nil)) || (cancel != nil && (u.Claim == nil || d.unwritable(j)))
 	case row.Phase == Waiting && (row.Restarted || !row.is(u.Claim)):
-		return u.Outcome() != nil || (u.Claim.Whole() && !row.is(u.Claim)) // a copy
+		return u.Outcome() != nil || cancel != nil || (u.Claim.Whole() && !row.is(u.Claim)) // a copy
 	case cancel == nil || u.Outcome() != nil || d.Now.Sub(u.KilledAt) < killPatience:
 		return false
 	case j.StopsItself && !cancel.Damaged && d.Now.Sub(cancel.Seen) < j.Grace+killPatience:

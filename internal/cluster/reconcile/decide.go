@@ -189,7 +189,7 @@ func (d *decider) expected(j *record.Job, n int) bool {
 func (d *decider) examineUnit(j *record.Job, n int) {
 	u := &j.Units[n]
 	row, listed := d.Queue.rowOf(j, n)
-	requeued := u.Begun() && row.Phase == Waiting && row.Restarted && d.Queue.after(u.Claim)
+	requeued := !j.Requeues && u.Begun() && row.Phase == Waiting && row.Restarted && d.Queue.after(u.Claim)
 	e := evidence{job: j, number: n, unit: u, row: row, now: d.Now}
 	switch {
 	case listed && row.Alive() && !requeued:
@@ -293,7 +293,7 @@ func submissionID(j *record.Job, n int) (id string) {
 	if receipt := j.Receipts[submission]; receipt != nil {
 		id = receipt.Native
 	}
-	if claim.Whole() && j.Submissions[submission].Elements == 1 && !record.SameNative(id, claim.Native) {
+	if claim.Whole() && !j.IsArray(submission) && !record.SameNative(id, claim.Native) {
 		return claim.Native
 	}
 	return id

@@ -40,7 +40,7 @@ func (e evidence) certainOutcome() *record.Record {
 		return e.verdict(executor.Failed, row.Cause, row.Message)
 	case e.fromLog.Cause != "":
 		return e.verdict(executor.Failed, e.fromLog.Cause, e.fromLog.Message)
-	case row.Restarted && u.Begun() && (row.Phase == Waiting || row.ExitCode == jobscript.ExitNothingToDo):
+	case row.Restarted && u.Begun() && !e.job.Requeues && (row.Phase == Waiting || row.ExitCode == jobscript.ExitNothingToDo):
 		const message = "the scheduler requeued it, and a job runs only once"
 		if stopped {
 			return e.verdict(executor.Failed, executor.Preempted, message)

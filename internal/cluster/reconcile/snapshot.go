@@ -117,7 +117,7 @@ func (s *Snapshot) rowsOf(j *record.Job, submission int) []*Row {
 func (s *Snapshot) rowOf(j *record.Job, n int) (Row, bool) {
 	submission, claim := j.SubmissionOf(n), j.Units[n].Claim
 	rows := s.find(j, submission, claim, func(o owner) []*Row {
-		if rows := s.byElement[element{o, n - j.Submissions[submission].First}]; len(rows) > 0 {
+		if rows := s.byElement[element{o, j.ElementOf(n)}]; len(rows) > 0 {
 			return rows
 		}
 		return s.byElement[element{o, -1}]

@@ -136,15 +136,16 @@ func (d *decider) unitStatus(j *record.Job, n int) executor.Status {
 	if listed && s.NativeIDs == nil {
 		s.NativeIDs = []string{row.ID}
 	}
-	if s.State == executor.Pending {
-		s.Cause = executor.Queued
+	between := j.Requeues && listed && row.Phase == Waiting && row.Restarted
+	if s.State == executor.Pending || between {
+		s.State, s.Cause = executor.Pending, executor.Queued
 	}
 	switch u, failed := &j.Units[n], d.failedParent(j); {
 	case failed != "":
 		s.Cause, s.Message = executor.Upstream, upstreamMessage(failed)
 	case u.Missing != nil && (!listed || !row.Alive()):
 		s.Message = awaitingRecord
-	case unexplained(u):
+	case unexplained(u) && !between:
 		s.Message = awaitingCause
 	case s.State == executor.Running:
 		if listed && row.Phase == Running {

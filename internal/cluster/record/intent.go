@@ -41,6 +41,10 @@ type Intent struct {
 	Parents       []Parent
 	Grace         time.Duration
 	Dirs          []string // in which the job is expected to leave files
+	Indices       []int    // of the elements of its only array, unless they count from 0
+	OwnFiles      bool     // the scheduler opens the user's files for it, and writes there what it has to say
+	Login         bool     // the scheduler starts it in the user's login environment
+	Requeues      bool     // each requeue is a further turn of a unit
 	Redirects     bool     // output goes to files of the user's
 	StopsItself   bool     // a running unit is canceled through its mail, since the scheduler would not keep to Grace
 	WarnsWithTerm bool     // the scheduler sends SIGTERM as a warning
@@ -74,6 +78,8 @@ func (in *Intent) consistent() bool {
 	switch {
 	case next == 0, !plain(in.Nonce), strings.Contains(in.Library, "/"), in.Only != nil && len(in.Only) != in.Tasks:
 		return false
+	case in.Indices != nil && (len(in.Submissions) != 1 || len(in.Indices) != next):
+		return false
 	case slices.ContainsFunc(in.Parents, func(p Parent) bool { return !plain(string(p.ID)) || !plain(p.Nonce) }):
 		return false
 	case in.Kind == jobscript.Array:
@@ -97,6 +103,38 @@ func (in *Intent) SubmissionOf(unit int) int {
 		number--
 	}
 	return number
+}
+
+// IsArray reports whether the scheduler is given the submission as an array.
+func (in *Intent) IsArray(submission int) bool {
+	return in.Submissions[submission].Elements > 1 || in.Indices != nil
+}
+
+// IndicesOf returns the scheduler's indices for an array's elements, or nil.
+func (in *Intent) IndicesOf(submission int) (indices []int) {
+	if s := in.Submissions[submission]; in.IsArray(submission) {
+		for unit := s.First; unit < s.First+s.Elements; unit++ {
+			indices = append(indices, in.ElementOf(unit))
+		}
+	}
+	return indices
+}
+
+// ElementOf returns the scheduler's index for a unit.
+func (in *Intent) ElementOf(unit int) int {
+	if in.Indices != nil {
+		return in.Indices[unit]
+	}
+	return unit - in.Submissions[in.SubmissionOf(unit)].First
+}
+
+// PlaceOf undoes ElementOf, less the submission's First.
+func (in *Intent) PlaceOf(element int) int {
+	if in.Indices == nil {
+		return element
+	}
+	place, _ := slices.BinarySearch(in.Indices, element)
+	return place
 }
 
 // Index returns a task's index in Job.Tasks. The records know a task by its number among those that are to run.

@@ -56,6 +56,8 @@ type Unit struct {
 	LogAt    time.Time // zero until [Loaded.ReadLogs]
 	KilledAt time.Time // when this process last had the scheduler end it
 
+	Turns int // how often the scheduler has started it again
+
 	counted    executor.State // as the tally has it
 	wasMissing *Record
 }
@@ -253,9 +255,9 @@ func (j *Job) Deaf() bool {
 // Recorded returns a unit's status as far as its records go.
 func (j *Job) Recorded(n int) executor.Status {
 	u, number := &j.Units[n], j.SubmissionOf(n)
-	s := executor.Status{State: executor.Pending, ExitCode: -1}
+	s := executor.Status{State: executor.Pending, ExitCode: -1, Resumes: u.Turns}
 	var native string
-	if receipt := j.Receipts[number]; receipt != nil && j.Submissions[number].Elements == 1 {
+	if receipt := j.Receipts[number]; receipt != nil && !j.IsArray(number) {
 		native = receipt.Native
 	}
 	if u.Begun() {

@@ -1,10 +1,12 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -197,10 +199,21 @@ const logTail = 8 << 10
 
 // ReadLogs sets the Log of those units.
 func (l *Loaded) ReadLogs(ctx context.Context, units []UnitOf) error {
-	var b readBatch
+	var pointers, b readBatch
+	paths := convert(units, func(u UnitOf) string { return u.Job.logOfUnit(u.Number) })
+	for i, u := range units {
+		if u.Job.OwnFiles {
+			pointers.add(host.Span{Path: u.Job.pointer(u.Number, Stderr)}, func(c host.Content) {
+				paths[i] = cmp.Or(strings.TrimSuffix(string(c.Data), "\n"), paths[i])
+			})
+		}
+	}
+	if err := pointers.run(ctx, l.store.host); err != nil {
+		return err
+	}
 	now := time.Now()
-	for _, u := range units {
-		b.add(host.Span{Path: u.Job.logOfUnit(u.Number), Offset: -logTail}, func(c host.Content) {
+	for i, u := range units {
+		b.add(host.Span{Path: paths[i], Offset: -logTail}, func(c host.Content) {
 			u.Job.Units[u.Number].Log, u.Job.Units[u.Number].LogAt = string(c.Data), now
 		})
 	}

@@ -30,6 +30,7 @@ const (
 	cancelMail    = "cancel"
 	withdrawnMail = "withdrawn"
 	deferredMail  = "deferred"
+	turnMail      = "turn"
 	stopMail      = "stop"
 	missingMail   = "missing"
 	signalMail    = "signal"
@@ -109,8 +110,8 @@ func (j *Job) logOfSubmission(number int) string {
 
 func (j *Job) logOfUnit(unit int) string {
 	number := j.SubmissionOf(unit)
-	if s := j.Submissions[number]; s.Elements > 1 {
-		return numbered(j.logOfSubmission(number), unit-s.First)
+	if j.IsArray(number) {
+		return numbered(j.logOfSubmission(number), j.ElementOf(unit))
 	}
 	return j.logOfSubmission(number)
 }

@@ -76,7 +76,7 @@ func (r *outputReader) locate() error {
 		}
 		n, done = max(n, 0), j.DoneWith(r.id)
 		if j.Redirects {
-			pointer = j.Run.path(fmt.Sprintf("%d.std%s", n, streamNames[r.stream]))
+			pointer = j.pointer(n, r.stream)
 		}
 		if j.Pack == nil {
 			r.location = j.output(n, r.stream)
@@ -101,6 +101,11 @@ func (r *outputReader) locate() error {
 		r.written = done
 	}
 	return nil
+}
+
+// pointer returns the file that holds the path of an output file of the user's.
+func (j *Job) pointer(n int, stream Stream) string {
+	return j.Run.path(fmt.Sprintf("%d.std%s", n, streamNames[stream]))
 }
 
 func (j *Job) output(n int, stream Stream) location {

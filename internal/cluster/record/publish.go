@@ -47,6 +47,7 @@ type Native struct {
 	Log        string
 	EnvFile    string
 	Dir        string // the job's
+	OwnFiles   bool   // the options name the job's files, in place of Log
 }
 
 // Native returns that of a submission. env is what the script needs of the submitter's environment.
@@ -54,11 +55,11 @@ func (j *Job) Native(submission int, env []string) Native {
 	s := j.Submissions[submission]
 	n := Native{
 		Name: j.NativeName(submission), Tag: j.Tag + strconv.Itoa(submission), Log: j.logOfSubmission(submission),
-		ScriptFile: j.Run.path(jobKind.name(submission)), EnvFile: j.Run.shared(environFile), Dir: "/",
+		ScriptFile: j.Run.path(jobKind.name(submission)), EnvFile: j.Run.shared(environFile), Dir: "/", OwnFiles: j.OwnFiles,
 	}
 	script := jobscript.Submitted{
 		Run: string(j.Run), Library: j.Run.shared(j.Library), Launch: j.Run.path(j.launchName()), Log: n.Log,
-		First: s.First, Array: s.Elements > 1, Shell: j.Shell, Env: env,
+		First: s.First, Array: j.IsArray(submission), Login: j.Login, Shell: j.Shell, Env: env,
 	}
 	if j.Format == 1 {
 		n.ScriptFile, n.EnvFile, script.Library = "", j.Run.path(environFile), script.Launch

@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
@@ -159,6 +160,15 @@ func (j *Job) noticeMail(names []string, b *readBatch) {
 	j.Dependents, j.signals = nil, 0
 	inNames := companions(names)
 	read := func(name string, keep func(*Record)) { b.addRecord(j.Run.path(mail(name)), inNames, keep) }
+	for _, name := range names {
+		var n, turn int
+		// A new turn has removed what said that the one before was ending.
+		if j.Requeues && strings.HasPrefix(name, turnMail) {
+			if _, err := fmt.Sscanf(name, turnMail+".%d.%d", &n, &turn); err == nil && n >= 0 && n < len(j.Units) && turn > j.Units[n].Turns {
+				j.Units[n].Turns, j.Units[n].Stop, j.Units[n].Exit = turn, nil, nil
+			}
+		}
+	}
 	for _, name := range names {
 		subject, rest, _ := strings.Cut(name, ".")
 		n, err := strconv.Atoi(rest)

@@ -74,6 +74,8 @@ func (c Case) Check(t *testing.T, parse func(script string) (executor.Job, error
 		require.ErrorIs(t, err, resources.ErrInvalid)
 		assert.NotErrorIs(t, err, resources.ErrUnsupported)
 		AssertWellFormed(t, job, err)
+	case c.Want.Unportable != "" && err == nil:
+		assert.NotEmpty(t, job.Written.Inexact)
 	case c.Want.Unportable != "":
 		require.ErrorIs(t, err, resources.ErrUnsupported)
 		assert.NotErrorIs(t, err, resources.ErrInvalid)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,6 +52,8 @@ func Lines(t testing.TB, path string) []Example {
 	return examples
 }
 
+var lineNumber = regexp.MustCompile(`line \d+: `)
+
 // Check compares what a parser made of the input with what is wanted.
 func (e Example) Check(t *testing.T, job executor.Job, err error) {
 	t.Helper()
@@ -58,9 +61,15 @@ func (e Example) Check(t *testing.T, job executor.Job, err error) {
 	if strings.HasPrefix(e.Want, "{") {
 		var want executor.Job
 		require.NoError(t, json.Unmarshal([]byte(e.Want), &want), e.Title)
-		if job.Script = ""; assert.NoError(t, err, e.Title) {
+		assert.Empty(t, job.Written.Inexact, e.Title)
+		if job.Script, job.Written = "", (executor.Written{}); assert.NoError(t, err, e.Title) {
 			assert.Equal(t, want, job, e.Title)
 		}
+		return
+	}
+	// What is inexact is unsupported on every backend but the script's own.
+	if words, found := strings.CutPrefix(lineNumber.ReplaceAllString(e.Want, ""), "unsupported: "); found && job.Written.Inexact != "" {
+		assert.True(t, matches(job.Written.Inexact, words), "%s\n got: %s\nwant: %s", e.Title, job.Written.Inexact, words)
 		return
 	}
 	if !assert.Error(t, err, e.Title) {

@@ -1,6 +1,7 @@
 package qsubscript
 
 import (
+	"cmp"
 	"math"
 	"reflect"
 	"slices"
@@ -49,8 +50,14 @@ func (r *reader) chunks(l limit, keepAs string, read func(c *chunk, items []limi
 		chunks, total = append(chunks, c), min(total, math.MaxInt32-c.count)+c.count
 	}
 	if slices.ContainsFunc(chunks, func(c chunk) bool { return !reflect.DeepEqual(c.each, chunks[0].each) }) {
-		r.Unsupported(l.from, `the parts joined by "+" ask for different nodes`, "ask for nodes that are all alike, such as all as large as the largest")
-		return
+		r.loose(l.from, `the parts joined by "+" ask for different nodes`, "ask for nodes that are all alike, such as all as large as the largest")
+		// The site must have at least the largest part.
+		largest := slices.MaxFunc(chunks, func(a, b chunk) int { return cmp.Or(a.each.GPU.Count-b.each.GPU.Count, a.each.PPN-b.each.PPN) })
+		for _, c := range chunks {
+			r.reading.Cores = min(r.reading.Cores+directive.Times(max(c.each.PPN, 1), c.count), math.MaxInt32)
+		}
+		chunks, total = []chunk{{count: 1, each: largest.each}}, 1
+		chunks[0].each.Ranks = 0
 	}
 	walltime := r.job.Resources.Walltime
 	r.job.Resources = chunks[0].each
@@ -77,7 +84,7 @@ func (r *reader) keepExtras(l limit, name string, chunks []chunk) {
 	for _, c := range chunks {
 		list := strings.Join(c.extras, ":")
 		if list == "" || r.job.Resources.Nodes > maxMixedNodes || directive.Times(len(list), c.count) > 1<<16 {
-			r.Unsupported(l.from, `the parts joined by "+" ask for different nodes`, "ask for nodes that are all alike")
+			r.loose(l.from, `the parts joined by "+" ask for different nodes`, "ask for nodes that are all alike")
 			return
 		}
 		lists = append(lists, slices.Repeat([]string{list}, c.count)...)

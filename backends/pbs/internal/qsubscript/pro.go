@@ -31,13 +31,19 @@ func (r *reader) proRequest() {
 	}
 	r.torqueHabits()
 	if l, ok := r.take("mppwidth"); ok {
-		r.Unsupported(l.from, l.quoted()+" leaves the number of nodes to the scheduler", "replace it with select=N:ncpus=C")
+		r.loose(l.from, l.quoted()+" leaves the number of nodes to the scheduler", "replace it with select=N:ncpus=C")
 	}
 	switch {
 	case hasSelect && hasNodes:
 		r.Invalid(nodes.from, "PBS Pro refuses nodes= beside select=", "keep select= alone")
 	case hasSelect:
 		r.chunks(selection, "select", r.proChunk)
+		for _, name := range gpuModelResources {
+			if gpu := &r.job.Resources.GPU; gpu.Count > 0 && gpu.Type == "" {
+				l, _ := r.take(name)
+				gpu.Type = l.value()
+			}
+		}
 		for _, l := range jobWide {
 			r.Invalid(l.from, "PBS Pro refuses "+l.quoted()+" beside select=", "give it within select=, where it is per chunk")
 		}
@@ -85,7 +91,7 @@ func (r *reader) proChunk(c *chunk, items []limit) {
 			r.Invalid(item.from, "a chunk has "+suggest.Quote(item.Name)+" twice", "keep one of them")
 		case item.Name == "ncpus":
 			if c.each.PPN = r.count(item, 0); strings.Trim(item.value(), "0") == "" {
-				r.Unsupported(item.from, "a chunk with no core has no meaning elsewhere", "write ncpus=1")
+				r.loose(item.from, "a chunk with no core has no meaning elsewhere", "write ncpus=1")
 			}
 		case item.Name == "mpiprocs":
 			c.each.Ranks = r.count(item, 0)
@@ -113,8 +119,9 @@ func (r *reader) proChunk(c *chunk, items []limit) {
 		c.extras = append(c.extras, model.String())
 	}
 	if c.each.PPN > 0 && c.each.Ranks > c.each.PPN {
-		r.Unsupported(items[0].from, fmt.Sprintf("mpiprocs=%d puts several processes on each of %d cores", c.each.Ranks, c.each.PPN),
+		r.loose(items[0].from, fmt.Sprintf("mpiprocs=%d puts several processes on each of %d cores", c.each.Ranks, c.each.PPN),
 			"raise ncpus, or lower mpiprocs")
+		c.each.Ranks = c.each.PPN
 	}
 }
 
@@ -142,7 +149,7 @@ func (r *reader) oldNodes(nodes limit, jobWide []limit) {
 		if l.Name == "mem" {
 			r.job.Resources.Memory, r.source["Memory"] = r.perNode(r.size(l)), l.from
 		} else {
-			r.Unsupported(l.from, l.quoted()+" beside nodes= is a total for the job", "write -l select=N:"+l.Name+"=..., which is per node")
+			r.loose(l.from, l.quoted()+" beside nodes= is a total for the job", "write -l select=N:"+l.Name+"=..., which is per node")
 		}
 	}
 }
@@ -171,7 +178,7 @@ func (r *reader) place(l limit) {
 	request.Mode = map[string]resources.Mode{"excl": resources.Exclusive, "exclhost": resources.Exclusive, "shared": resources.Shared}[sharing]
 	if chunks := request.Nodes; arrangement == "pack" && chunks > 1 {
 		if slices.ContainsFunc(r.native, func(word string) bool { return strings.HasPrefix(word, "select=") }) {
-			r.Unsupported(l.from, "packed chunks have resources that cannot be added up here", "write one chunk with the sums")
+			r.loose(l.from, "packed chunks have resources that cannot be added up here", "write one chunk with the sums")
 		}
 		request.Nodes = 1
 		request.PPN = directive.Times(max(request.PPN, request.Ranks, 1), chunks)

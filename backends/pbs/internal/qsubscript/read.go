@@ -36,6 +36,7 @@ type reader struct {
 	job      executor.Job
 	native   []string
 
+	reading    directive.Reading
 	limitBytes int // the size of every -l so far
 }
 
@@ -82,8 +83,23 @@ func withInterpreter(script, shellOption string) string {
 }
 
 // Args is pbs.ParseArgs.
-func Args(d qsubopt.Dialect, args []string) (executor.Job, error) {
-	r := newReader(d)
+func Args(d qsubopt.Dialect, args []string) (executor.Job, error) { return newReader(d).args(args) }
+
+// Again reads what a job has kept of its script's options.
+func Again(job executor.Job) (reading directive.Reading, err error) {
+	r := newReader(qsubopt.Dialect(job.Written.Scheduler))
+	r.reading.Job, err = r.args(job.Written.Options)
+	r.reading.Options = r.options
+	return r.reading, err
+}
+
+// loose records an option that leaves it to the server how the job is spread over nodes.
+func (r *reader) loose(o getopt.Option, problem, hint string) {
+	r.Inexact(o, problem, hint)
+	r.reading.LooseShape = true
+}
+
+func (r *reader) args(args []string) (executor.Job, error) {
 	words, _ := directive.Arguments(args, &r.Problems)
 	if r.Any() {
 		return executor.Job{}, r.Err()
@@ -194,6 +210,7 @@ func (r *reader) finish() (executor.Job, error) {
 	if len(r.native) > 0 {
 		r.job.Native = map[string][]string{string(r.dialect): r.native}
 	}
+	r.job.Written = r.Written(string(r.dialect), r.options)
 	return r.job, nil
 }
 

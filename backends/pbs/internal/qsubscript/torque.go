@@ -24,12 +24,14 @@ func (r *reader) torqueRequest() {
 		l.Value, sharing, _ = strings.Cut(l.value(), "#")
 		r.chunks(l, "nodes", r.torqueNode)
 		if request.Mode = map[string]resources.Mode{"excl": resources.Exclusive, "shared": resources.Shared}[sharing]; sharing != "" && request.Mode == "" {
-			r.Unsupported(l.from, suggest.Quote("#"+sharing)+" is not carried over", `write it before the "#", with a colon`)
+			r.Inexact(l.from, suggest.Quote("#"+sharing)+" is not carried over", `write it before the "#", with a colon`)
 		}
 	}
 	r.outsideNodes()
 	r.torqueTotals()
-	if l, ok := r.take("mem"); ok {
+	if l, ok := r.take("mem"); ok && r.reading.LooseShape {
+		r.size(l)
+	} else if ok {
 		request.Memory, r.source["Memory"] = r.perNode(r.size(l)), l.from
 	}
 	if l, ok := r.take("pmem"); ok {
@@ -137,7 +139,10 @@ func (r *reader) torqueTotals() {
 		case name == "procs" && r.count(l, 1) == 1 && !hasNodes:
 			r.job.Resources.Nodes, r.job.Resources.PPN = 1, 1
 		case name != "procs" || digits.MatchString(l.value()):
-			r.Unsupported(l.from, l.quoted()+" leaves the number of nodes to the scheduler", "replace it with nodes=N:ppn=C")
+			r.loose(l.from, l.quoted()+" leaves the number of nodes to the scheduler", "replace it with nodes=N:ppn=C")
+			if name == "procs" {
+				r.reading.Cores = directive.Number(l.value())
+			}
 		}
 	}
 }

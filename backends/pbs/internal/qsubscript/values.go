@@ -128,6 +128,6 @@ func (r *reader) environment() {
 		for i, s := range settings {
 			variables[i] = directive.Variable{Name: s.Name, Value: getopt.Unquote(s.Value), HasValue: s.HasValue}
 		}
-		directive.Export(&r.job, o, variables, "-V", &r.Problems)
+		r.reading.Inherited = directive.Export(&r.job, o, variables, "-V", &r.Problems)
 	}
 }

@@ -115,8 +115,8 @@ func (r *reader) cpusPerTask(o getopt.Option, count string) {
 
 func (r *reader) gpuItems(g *gpuRequest, into *amount, o getopt.Option, items []gresItem) {
 	if len(items) > 1 {
-		r.Unsupported(o, "asks for more than one kind of GPU", "ask for one model")
-		return
+		r.loose(o, "asks for more than one kind of GPU", "ask for one model")
+		items = items[:1]
 	}
 	for _, item := range items {
 		n := 1

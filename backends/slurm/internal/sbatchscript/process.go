@@ -14,6 +14,7 @@ func (r *reader) environment() {
 	o := r.last["export"]
 	r.job.InheritEnv = o.Value == ""
 	var variables []directive.Variable
+	var bare bool
 	items, closed := getopt.SplitList(o.Value, ',', getopt.Quotes)
 	if !closed {
 		r.Invalid(o, "a quote in the list is not closed", "set that variable in the script itself")
@@ -23,14 +24,17 @@ func (r *reader) environment() {
 		switch item = getopt.Unquote(item); strings.ToUpper(item) {
 		case "ALL":
 			r.job.InheritEnv = true
-		case "NONE", "NIL", "":
+		case "NIL":
+			bare = true
+		case "NONE", "":
 		default:
 			name, value, hasValue := strings.Cut(item, "=")
 			variables = append(variables, directive.Variable{Name: name, Value: value, HasValue: hasValue})
 		}
 	}
 	if syntax.Literal(o, &r.Problems) {
-		directive.Export(&r.job, o, variables, "--export=ALL", &r.Problems)
+		r.reading.Login = !r.job.InheritEnv && !bare
+		r.reading.Inherited = directive.Export(&r.job, o, variables, "--export=ALL", &r.Problems)
 	}
 }
 
@@ -54,7 +58,7 @@ func (r *reader) echo() {
 	}
 	// srun refuses this one beside the variables that the rendered options set.
 	if o, ok := r.last["ntasks-per-gpu"]; ok && r.reads(o) {
-		r.Unsupported(o, "the script reads "+variableFor(o.Name)+", which would not be set", "write the number in its place")
+		r.Inexact(o, "the script reads "+variableFor(o.Name)+", which would not be set", "write the number in its place")
 	}
 }
 

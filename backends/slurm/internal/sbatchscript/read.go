@@ -29,6 +29,7 @@ type reader struct {
 	last    map[string]getopt.Option // of each name: the one that counts
 	job     executor.Job
 	native  []string
+	reading directive.Reading
 }
 
 // Script is slurm.ParseScript.
@@ -59,14 +60,27 @@ func Script(site release.Release, script string) (executor.Job, error) {
 
 // Args is slurm.ParseArgs.
 func Args(site release.Release, args []string) (executor.Job, error) {
-	r := reader{site: site, table: sbatchopt.Any(), last: map[string]getopt.Option{}}
+	return (&reader{site: site, table: sbatchopt.Any(), last: map[string]getopt.Option{}}).args(args)
+}
+
+// Again reads what a job has kept of its script's options.
+func Again(job executor.Job) (directive.Reading, error) {
+	r := &reader{table: sbatchopt.Any(), last: map[string]getopt.Option{}, job: executor.Job{Script: job.Script}}
+	var err error
+	r.reading.Job, err = r.args(job.Written.Options)
+	r.reading.Options = r.options
+	return r.reading, err
+}
+
+func (r *reader) args(args []string) (executor.Job, error) {
 	words, ok := directive.Arguments(args, &r.Problems)
 	if !ok {
 		return executor.Job{}, r.Err()
 	}
 	for _, table := range []getopt.Table{sbatchopt.Sbatch(), sbatchopt.Salloc(), sbatchopt.Srun()} {
 		if len(args) > 0 && args[0] == table.Command {
-			r.table, words = sbatchopt.In(site, table), words[1:]
+			r.table, words = sbatchopt.In(r.site, table), words[1:]
+			r.Exact = table.Command != "sbatch"
 		}
 	}
 	_, rest, _ := r.table.Scan(words)
@@ -194,6 +208,9 @@ func (r *reader) finish() (executor.Job, error) {
 	}
 	if len(r.native) > 0 {
 		r.job.Native = map[string][]string{"slurm": r.native}
+	}
+	if !r.Exact {
+		r.job.Written = r.Written("slurm", slices.DeleteFunc(slices.Clone(r.options), func(o getopt.Option) bool { return o.Name == "wrap" }))
 	}
 	return r.job, nil
 }

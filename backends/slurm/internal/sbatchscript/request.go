@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
@@ -69,7 +70,7 @@ func (r *reader) memory(s shape) getopt.Option {
 	switch {
 	case given.Name == "":
 	case each == 0:
-		r.Unsupported(given, "0 means all the memory of whichever node the job gets", "give a size, such as --mem=64G")
+		r.Inexact(given, "0 means all the memory of whichever node the job gets", "give a size, such as --mem=64G")
 	case given.Name != "mem" && r.reads(given):
 		// Only Slurm can set that variable: srun refuses it beside the one for --mem.
 		r.keep(given)
@@ -88,11 +89,23 @@ func (r *reader) walltime() {
 	if !ok {
 		return
 	}
-	m := length.pattern.FindStringSubmatch(o.Value)
-	r.job.Resources.Walltime = directive.Duration(m[1], m[2]+m[5], m[3]+m[6]+m[8], m[4]+m[7]+m[9])
+	r.job.Resources.Walltime = minutes(o.Value)
 	if r.job.Resources.Walltime == 0 {
-		r.Unsupported(o, suggest.Quote(o.Value)+" asks for no limit at all", "give a time, or remove it for the site's default")
+		r.Inexact(o, suggest.Quote(o.Value)+" asks for no limit at all", "give a time, or remove it for the site's default")
 	}
+	if least, ok := r.last["time-min"]; ok && !r.Exact {
+		r.Inexact(least, "lets Slurm choose the time", "remove it")
+		r.job.Resources.Walltime = minutes(least.Value)
+	}
+}
+
+// minutes reads a time in any of Slurm's forms.
+func minutes(text string) time.Duration {
+	m := length.pattern.FindStringSubmatch(text)
+	if m == nil {
+		return 0
+	}
+	return directive.Duration(m[1], m[2]+m[5], m[3]+m[6]+m[8], m[4]+m[7]+m[9])
 }
 
 func (r *reader) mode() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/directive"
+	"github.com/muster/muster/internal/getopt"
 	"github.com/muster/muster/internal/suggest"
 )
 
@@ -28,10 +29,32 @@ func (r *reader) shape(g gpuRequest) shape {
 		func() { s.ranks = r.ranksByGPU(s) },
 		func() { s.cores = r.cores(s) },
 	} {
-		if !r.Any() {
+		if !r.Any() && !r.reading.LooseShape {
 			step()
 		}
 	}
+	if r.reading.LooseShape {
+		return r.leastShape(s.nodes, tasks, g)
+	}
+	return s
+}
+
+// loose records an option that leaves it to Slurm how the job is spread over nodes.
+func (r *reader) loose(o getopt.Option, problem, hint string) {
+	r.Inexact(o, problem, hint)
+	r.reading.LooseShape = true
+}
+
+// leastShape returns what each node is sure to get, and notes the totals.
+func (r *reader) leastShape(nodes, tasks amount, g gpuRequest) shape {
+	s := shape{nodes: nodes, cores: larger(r.amount("cpus-per-task"), r.amount("mincpus")), gpus: larger(g.perNode, g.perTask)}
+	if s.gpus.n == 0 && g.total.n+g.perSocket.n > 0 {
+		s.gpus = amount{1, larger(g.total, g.perSocket).from}
+	}
+	if _, shares := r.last["overcommit"]; !shares {
+		r.reading.Cores = directive.Times(tasks.n, max(r.amount("cpus-per-task").n, 1))
+	}
+	r.reading.GPUs = max(g.total.n, directive.Times(tasks.n, g.perTask.n))
 	return s
 }
 
@@ -67,9 +90,9 @@ func (r *reader) nodes(tasks amount, g gpuRequest) amount {
 	hosts := amount{countHosts(r.last["nodelist"].Value), r.last["nodelist"]}
 	switch file, fromFile := r.last["nodefile"]; {
 	case fromFile || strings.Contains(hosts.from.Value, "/"):
-		r.Unsupported(cmp.Or(file, hosts.from), "the number of nodes is in a file", fix)
+		r.loose(cmp.Or(file, hosts.from), "the number of nodes is in a file", fix)
 	case perNode.n > 0 && tasks.n > perNode.n && tasks.n%perNode.n != 0:
-		r.Unsupported(tasks.from, fmt.Sprintf("%d tasks at %d per node leave the last node with fewer", tasks.n, perNode.n),
+		r.loose(tasks.from, fmt.Sprintf("%d tasks at %d per node leave the last node with fewer", tasks.n, perNode.n),
 			fmt.Sprintf("replace it with --nodes=%d", tasks.n/perNode.n+1))
 	case tasks.n > 0 && perNode.n > 0:
 		return amount{max((tasks.n-1)/perNode.n+1, hosts.n), tasks.from}
@@ -80,9 +103,9 @@ func (r *reader) nodes(tasks amount, g gpuRequest) amount {
 	case tasks.n == 1 || (g.total.n == 1 && tasks.n > 0):
 		return amount{1, tasks.from}
 	case tasks.n > 1:
-		r.Unsupported(tasks.from, fmt.Sprintf("Slurm may spread %d tasks over any number of nodes", tasks.n), fix+" or --ntasks-per-node")
+		r.loose(tasks.from, fmt.Sprintf("Slurm may spread %d tasks over any number of nodes", tasks.n), fix+" or --ntasks-per-node")
 	case g.total.n > 1:
-		r.Unsupported(g.total.from, fmt.Sprintf("Slurm may spread %d GPUs over any number of nodes", g.total.n), fix+", or use --gpus-per-node")
+		r.loose(g.total.from, fmt.Sprintf("Slurm may spread %d GPUs over any number of nodes", g.total.n), fix+", or use --gpus-per-node")
 	case g.perTask.n > 0 && perNode.n == 0:
 		r.Invalid(g.perTask.from, "Slurm needs to know the number of tasks", "add --ntasks")
 	}
@@ -98,7 +121,7 @@ func (r *reader) statedNodes(tasks amount) amount {
 	}
 	switch {
 	case m[1] == "" || least < most:
-		r.Unsupported(o, suggest.Quote(o.Value)+" leaves the number of nodes to Slurm", "give one number")
+		r.loose(o, suggest.Quote(o.Value)+" leaves the number of nodes to Slurm", "give one number")
 	case least == 0 || most < least:
 		r.Invalid(o, suggest.Quote(o.Value)+" is not a number of nodes", "write 1 or more")
 	}
@@ -148,7 +171,7 @@ func (r *reader) ranks(nodes, tasks amount) amount {
 	case perNode.n > 0 && tasks.n > directive.Times(perNode.n, nodes.n):
 		r.Invalid(tasks.from, fmt.Sprintf("%d tasks do not fit on %d nodes at %d each", tasks.n, nodes.n, perNode.n), "keep only --ntasks-per-node")
 	case tasks.n%nodes.n != 0:
-		r.Unsupported(tasks.from, fmt.Sprintf("%d tasks do not divide evenly among %d nodes", tasks.n, nodes.n),
+		r.loose(tasks.from, fmt.Sprintf("%d tasks do not divide evenly among %d nodes", tasks.n, nodes.n),
 			fmt.Sprintf("replace it with --nodes=%d --ntasks-per-node=%d", nodes.n, tasks.n/nodes.n+1))
 	}
 	return amount{tasks.n / nodes.n, tasks.from}
@@ -195,7 +218,7 @@ func (r *reader) gpusPerNode(s shape, g gpuRequest) amount {
 		r.Invalid(g.total.from, fmt.Sprintf("%d GPUs in all are too few for %d nodes", g.total.n, nodes),
 			fmt.Sprintf("did you mean --gpus-per-node=%d?", g.total.n))
 	case g.total.n%nodes != 0:
-		r.Unsupported(g.total.from, fmt.Sprintf("%d GPUs do not divide evenly among %d nodes", g.total.n, nodes), "use --gpus-per-node")
+		r.loose(g.total.from, fmt.Sprintf("%d GPUs do not divide evenly among %d nodes", g.total.n, nodes), "use --gpus-per-node")
 	default:
 		ways = append(ways, amount{g.total.n / nodes, g.total.from})
 	}
@@ -233,7 +256,7 @@ func (r *reader) ranksByGPU(s shape) amount {
 func (r *reader) cores(s shape) amount {
 	perTask, perGPU := r.amount("cpus-per-task"), r.amount("cpus-per-gpu")
 	if o, ok := r.last["overcommit"]; ok && s.ranks.n > 1 {
-		r.Unsupported(o, "puts several tasks on one core", "ask for one task, and give --overcommit to srun in the script")
+		r.loose(o, "puts several tasks on one core", "ask for one task, and give --overcommit to srun in the script")
 	}
 	cores := s.ranks
 	switch {
