@@ -20,7 +20,7 @@ import (
 func (b *backend) script(d *draft, run record.Run, account host.Account) jobscript.Script {
 	job, r := d.job, d.rendering
 	environ, parsed := slices.Concat(account.Env, jobenv.Locators(b.opts.Env)), cmp.Or(r.Script, &Script{})
-	passed, own := jobenv.Passed(environ, job.InheritEnv), slices.Concat(parsed.Env, launch.Entries(job.Env), jobenv.Fixed(string(d.ID), job.Resources))
+	passed := jobenv.Passed(environ, job.InheritEnv)
 	var defaults []string
 	if parsed.Bare {
 		passed = slices.Concat(jobenv.Locators(environ), jobenv.Named(environ, parsed.Inherited))
@@ -28,9 +28,6 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		defaults = slices.DeleteFunc(jobenv.Settings(account.Env), func(entry string) bool { return !strings.HasPrefix(entry, "SLURM_") })
 	} else if r.Script != nil && job.InheritEnv {
 		defaults = jobenv.Settings(account.Env)
-	}
-	if parsed.LooseShape {
-		own = slices.DeleteFunc(own, func(entry string) bool { return strings.HasPrefix(entry, jobenv.Nodes+"=") })
 	}
 	if job.Image != "" {
 		at := container.Place{
@@ -41,6 +38,10 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		}
 		job, passed = container.Wrap(job, at), slices.Concat(passed, container.Settings(account.Env))
 	}
+	own := slices.Concat(parsed.Env, launch.Entries(job.Env), jobenv.Fixed(string(d.ID), job.Resources))
+	if parsed.LooseShape {
+		own = slices.DeleteFunc(own, func(entry string) bool { return strings.HasPrefix(entry, jobenv.Nodes+"=") })
+	}
 	s := jobscript.Script{
 		ID: d.ID, Nonce: d.Nonce, Kind: d.Kind, Units: d.UnitCount(), Shell: d.Shell, Tasks: job.Tasks, Only: job.Only,
 		Parents: d.parents, KeepSpares: r.KeepSpares,
@@ -48,7 +49,7 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 			Passed:   passed,
 			Defaults: defaults,
 			Own:      own,
-			Modules:  r.Script == nil && job.Image == "" && directive.Mentions(job.Script, "module"),
+			Modules:  r.Script == nil && d.job.Image == "" && directive.Mentions(job.Script, "module"),
 			Dir:      d.dir(account),
 			Setup:    b.opts.Site.Setup,
 		},
