@@ -164,19 +164,27 @@ func list(name string, field *[]string) option {
 	}}
 }
 
-// renames adds to a copy, since the map is the caller's.
 func renames(name string, field *map[string]string) option {
-	return option{name: name, form: "MODEL:NAME,MODEL:NAME", set: func(value string) bool {
-		names := map[string]string{}
-		maps.Copy(names, *field)
+	return byModel(name, "MODEL:NAME,MODEL:NAME", field, func(text string) (string, error) { return text, nil })
+}
+
+func modelSizes(name string, field *map[string]resources.Bytes) option {
+	return byModel(name, "MODEL:SIZE,MODEL:SIZE", field, resources.ParseBytes)
+}
+
+// byModel adds to a copy, since the map is the caller's.
+func byModel[T any](name, form string, field *map[string]T, parse func(string) (T, error)) option {
+	return option{name: name, form: form, set: func(value string) bool {
+		values := map[string]T{}
+		maps.Copy(values, *field)
 		for pair := range strings.SplitSeq(value, ",") {
-			model, siteName, _ := strings.Cut(pair, ":")
-			if model == "" || siteName == "" {
+			model, text, _ := strings.Cut(pair, ":")
+			var err error
+			if values[model], err = parse(text); model == "" || text == "" || err != nil {
 				return false
 			}
-			names[model] = siteName
 		}
-		*field = names
+		*field = values
 		return true
 	}}
 }

@@ -17,7 +17,8 @@ func siteOptions(s *executor.Site) []option {
 	return append([]option{
 		text("namespace", &s.Namespace), text("queue", &s.Queue), text("account", &s.Account), text("setup", &s.Setup),
 		text("container-runtime", &s.ContainerRuntime), renames("gpu-names", &s.GPUNames),
-	}, recent(text("qos", &s.QOS), words("native", &s.Native), checking("check", &s.Inventory))...)
+	}, recent(text("qos", &s.QOS), words("native", &s.Native), words("avoid", &s.AvoidNodes),
+		modelSizes("gpu-memory", &s.GPUMemory), checking("check", &s.Inventory))...)
 }
 
 func localOptions(a address, opts Options) (local.Options, error) {

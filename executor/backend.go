@@ -52,8 +52,8 @@ type Backend interface {
 	// calling again. A backend whose output can arrive after the job is final waits for it here.
 	Logs(ctx context.Context, id ID, opts LogOptions) (r io.ReadCloser, offset int64, err error)
 
-	// Signal sends one of HUP, INT, QUIT, KILL, USR1, USR2, TERM, CONT and STOP to jobs or tasks that were just
-	// seen running. Like Cancel and Forget, it does what it can for each ID and joins an *IDError for each of the
+	// Signal sends one of HUP, INT, QUIT, KILL, USR1, USR2, TERM, CONT, STOP and WINCH to jobs or tasks that
+	// were just seen running. Like Cancel and Forget, it does what it can for each ID and joins an *IDError for each of the
 	// rest; any other error stands for all.
 	Signal(ctx context.Context, name string, ids []ID) error
 
@@ -115,6 +115,7 @@ type Capabilities struct {
 	Disk         bool
 	GPU          bool
 	Features     bool
+	AvoidNodes   bool
 	EachRank     bool
 	Image        bool
 	PathMounts   bool // Mounts whose Source is a path
@@ -130,6 +131,9 @@ type Capabilities struct {
 	KeepsCancelReason bool
 	// FitsItself says that Plan and Submit check the request against the site themselves, in place of the core.
 	FitsItself bool
+	// ChoosesGPUs says that a backend which fits itself takes GPU.Memory, and a GPU.Type that lists models. For any
+	// other backend the core chooses a model.
+	ChoosesGPUs bool
 	// PackAllocates says that a Pack asks the scheduler for CheckedJob.Allocation, which must then fit the site.
 	PackAllocates bool
 
@@ -154,9 +158,9 @@ type CheckedJob struct {
 func (c CheckedJob) ID() ID { return c.id }
 
 // Job is a private copy of the caller's job, with these changes. Resources is Spec().Request(). Queue, Account and QOS
-// are those to use, or empty for the site's choice. Native holds this backend's options alone, after Site.Native. With Tasks, Only
-// lists every index to run, in ascending order. Pack is zero, or has Allocations and Slots of at least 1 and
-// no more than the tasks can fill.
+// are those to use, or empty for the site's choice. Native holds this backend's options alone, after Site.Native.
+// AvoidNodes has single names, the Site's too. With Tasks, Only lists every index to run, in ascending order. Pack is
+// zero, or has Allocations and Slots of at least 1 and no more than the tasks can fill.
 func (c CheckedJob) Job() Job { return c.job }
 
 // Spec is what the job, or each of its tasks, needs. GPU.Type and Features are in the site's own words; a GPU model

@@ -25,6 +25,10 @@ func (p *problems) unsupported(job Job, caps Capabilities) {
 	p.need(r.Disk != 0, caps.Disk, caps, "Disk", "cannot provide scratch space")
 	p.need(r.GPU != resources.GPU{}, caps.GPU, caps, "GPU", "has no GPUs")
 	p.need(len(r.Features) > 0, caps.Features, caps, "Features", "has no node features")
+	chooses := caps.ChoosesGPUs || !caps.FitsItself
+	p.need(strings.Contains(r.GPU.Type, "|"), chooses, caps, "GPU.Type", "takes only one model")
+	p.need(r.GPU.Memory != 0, chooses, caps, "GPU.Memory", "cannot choose GPUs by their memory")
+	p.need(len(job.AvoidNodes) > 0, caps.AvoidNodes, caps, "AvoidNodes", "cannot keep a job off a node")
 	p.need(job.EachRank, caps.EachRank, caps, "EachRank", "cannot start a copy per rank")
 	p.need(job.Image != "", caps.Image, caps, "Image", "cannot run containers")
 	for i, m := range job.Mounts[:min(len(job.Mounts), maxListLength)] {

@@ -10,7 +10,7 @@ import (
 	"github.com/muster/muster/internal/refusal"
 )
 
-var signalNames = []string{"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "CONT", "STOP"}
+var signalNames = []string{"HUP", "INT", "QUIT", "KILL", "USR1", "USR2", "TERM", "CONT", "STOP", "WINCH"}
 
 func (c *core) Signal(ctx context.Context, name string, ids ...ID) error {
 	if !c.caps.Signal {

@@ -17,7 +17,8 @@ import (
 
 // Options configures [New].
 type Options struct {
-	// Site gives the core Queue, Account, QOS, Native, GPUNames and Inventory. The backend must apply the rest itself.
+	// Site gives the core Queue, Account, QOS, AvoidNodes, Native, GPUNames, GPUMemory and Inventory. The backend must
+	// apply the rest itself.
 	Site Site
 	// Logger hears of outages and retries, never of a job's arguments or variables. Nil discards.
 	Logger *slog.Logger
@@ -44,6 +45,7 @@ func New(b Backend, opts Options) (Executor, error) {
 	}
 	c := &core{backend: b, caps: caps, site: opts.Site, log: log.With("backend", caps.Name)}
 	c.site.GPUNames, c.site.Native = maps.Clone(c.site.GPUNames), slices.Clone(c.site.Native)
+	c.site.GPUMemory, c.site.AvoidNodes = maps.Clone(c.site.GPUMemory), slices.Clone(c.site.AvoidNodes)
 	c.life.ctx, c.life.end = context.WithCancel(context.Background())
 	c.inventory = newInventory(b, opts.Site.Inventory)
 	c.submits = newSubmitGate(caps.Submits)

@@ -51,7 +51,7 @@ type Executor interface {
 	// kept in a file, a command that reopens /dev/stdout to truncate it truncates the log.
 	Logs(ctx context.Context, id ID, opts LogOptions) (io.ReadCloser, error)
 
-	// Signal sends a signal to running jobs or tasks: HUP, INT, QUIT, KILL, USR1, USR2, TERM, CONT or STOP.
+	// Signal sends a signal to running jobs or tasks: HUP, INT, QUIT, KILL, USR1, USR2, TERM, CONT, STOP or WINCH.
 	// It goes to the command's whole process group. One that is not running gives ErrWrongState.
 	Signal(ctx context.Context, name string, ids ...ID) error
 
@@ -99,12 +99,14 @@ type LogOptions struct {
 
 // Site is what differs from place to place, so that the same [Job] runs in each.
 type Site struct {
-	Namespace        string               // keeps one program's keys and List apart from another's; any text
-	Queue, Account   string               // for jobs that name none
-	QOS              string               // likewise
-	Native           []string             // this scheduler's own options, for every job; a job's own win
-	Setup            string               // shell lines run before every job, where `module load` works
-	ContainerRuntime string               // apptainer, singularity, podman or docker; empty: the first that the node has
-	GPUNames         map[string]string    // a job's name for a model → this site's
-	Inventory        *resources.Inventory // used instead of discovery; an empty one turns the check off
+	Namespace        string                     // keeps one program's keys and List apart from another's; any text
+	Queue, Account   string                     // for jobs that name none
+	QOS              string                     // likewise
+	AvoidNodes       []string                   // for every job, beside its own
+	Native           []string                   // this scheduler's own options, for every job; a job's own win
+	Setup            string                     // shell lines run before every job, where `module load` works
+	ContainerRuntime string                     // apptainer, singularity, podman or docker; empty: the first that the node has
+	GPUNames         map[string]string          // a job's name for a model → this site's
+	GPUMemory        map[string]resources.Bytes // of one device, by model, where muster does not know it or has it wrong
+	Inventory        *resources.Inventory       // used instead of discovery; an empty one turns the check off
 }

@@ -3,12 +3,11 @@ package executor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/muster/muster/internal/gpuname"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
@@ -26,8 +25,11 @@ func (c *core) fit(ctx context.Context, job *CheckedJob) (notes []string, err er
 			return nil, ctx.Err()
 		}
 		if discoveryErr != nil {
-			c.log.Warn("job not checked against the site", "error", discoveryErr)
-			return []string{fmt.Sprintf("not checked against the site: %v", discoveryErr)}, nil
+			c.log.WarnContext(ctx, "job not checked against the site", "error", discoveryErr)
+			if notes, err = c.fitTo(resources.Inventory{}, job); err != nil && job.job.Resources.GPU.Type == "" {
+				err = fmt.Errorf("GPU.Memory needs the site's models: %w", discoveryErr)
+			}
+			return append(notes, fmt.Sprintf("not checked against the site: %v", discoveryErr)), err
 		}
 		if notes, err = c.fitTo(inv, job); err == nil {
 			break
@@ -46,42 +48,78 @@ func (c *core) termsOf(job Job) policy.Terms {
 	return policy.Terms{Queue: job.Queue, Account: job.Account, QOS: job.QOS}
 }
 
-func (c *core) fitTo(inv resources.Inventory, job *CheckedJob) (notes []string, err error) {
-	asked, terms := job.spec.Request(), c.termsOf(job.job)
-	spec, queue, err := policy.Fit(inv, job.spec, terms)
-	if pack := job.job.Pack; pack != (Pack{}) && c.caps.PackAllocates {
-		// An allocation may fit one queue where a single task fits several, or is too small for any.
-		allocation, allocationQueue, allocationErr := fitAllocation(inv, asked, pack, terms)
-		switch {
-		case allocationErr == nil:
-			task := asked
-			task.GPU.Type, task.Features = allocation.GPU.Type, allocation.Features
-			spec, err = task.Validate()
-			queue = allocationQueue
-		case err == nil:
-			err = fmt.Errorf("an allocation of this Pack (%d slots) does not fit; lower Pack.Slots or Pack.Walltime: %w",
-				pack.Slots, allocationErr)
-		}
+func (c *core) fitTo(whole resources.Inventory, job *CheckedJob) (notes []string, err error) {
+	f := fitter{inv: placement.WithGPUMemory(whole, c.site.GPUMemory), terms: c.termsOf(job.job), gpuMemory: c.site.GPUMemory}
+	if c.caps.PackAllocates {
+		f.pack = job.job.Pack
 	}
+	asked := job.spec.Request()
+	fits, avoid, notes, err := f.fitAvoiding(asked, job.job.AvoidNodes)
 	if err != nil {
 		return nil, err
 	}
-	switch notes = slices.Clone(inv.Notes); {
+	notes = slices.Concat(whole.Notes, notes)
+	job.job.AvoidNodes = avoid
+	if chooser, ok := c.backend.(gpuChooser); ok && f.widen(chooser, job, fits) {
+		return append(notes, fmt.Sprintf("the job gets whichever GPU model comes free first, of %q", job.job.Resources.GPU.Type)), nil
+	}
+	queue := fits[0].queue
+	switch {
 	case job.job.Queue != "" || queue.Default || !c.caps.Queue:
-	case inv.Routes:
+	case whole.Routes:
 		notes = append(notes, "the queue is left to the site")
 	case queue.Name != "":
 		job.job.Queue, notes = queue.Name, append(notes, fmt.Sprintf("queue %q was chosen: no other can run the job", queue.Name))
 	}
-	job.spec, job.queue, job.job.Resources = spec, queue, spec.Request()
-	switch model := job.job.Resources.GPU.Type; model {
-	case asked.GPU.Type:
-	case "":
+	job.spec, job.queue, job.job.Resources = fits[0].spec, queue, fits[0].spec.Request()
+	switch model := job.job.Resources.GPU.Type; {
+	case placement.Open(asked.GPU) && fits[0].model != "":
+		notes = append(notes, fmt.Sprintf("GPU model %q was chosen: it is the first that will do", fits[0].model))
+	case model == asked.GPU.Type:
+	case model == "":
 		notes = append(notes, fmt.Sprintf("GPU model %q is a node feature at this site", asked.GPU.Type))
 	default:
 		notes = append(notes, fmt.Sprintf("GPU model %q is called %q at this site", asked.GPU.Type, model))
 	}
 	return notes, nil
+}
+
+// fitter holds requests against a site, on one job's terms.
+type fitter struct {
+	inv       resources.Inventory
+	terms     policy.Terms
+	pack      Pack // zero unless allocations must fit
+	gpuMemory map[string]resources.Bytes
+}
+
+// fitted is a request in the site's words, and where it can run.
+type fitted struct {
+	model string // which of several acceptable GPU models it asks for
+	spec  resources.Spec
+	queue resources.Queue
+}
+
+func (f fitter) fit(asked resources.Request) (fitted, error) {
+	spec, err := asked.Validate()
+	if err != nil {
+		return fitted{}, err
+	}
+	spec, queue, err := policy.Fit(f.inv, spec, f.terms)
+	if f.pack != (Pack{}) {
+		// An allocation may fit one queue where a single task fits several, or is too small for any.
+		allocation, allocationQueue, allocationErr := fitAllocation(f.inv, asked, f.pack, f.terms)
+		switch {
+		case allocationErr == nil:
+			task := asked
+			task.GPU.Type, task.GPU.Memory, task.Features = allocation.GPU.Type, allocation.GPU.Memory, allocation.Features
+			spec, err = task.Validate()
+			queue = allocationQueue
+		case err == nil:
+			err = fmt.Errorf("an allocation of this Pack (%d slots) does not fit; lower Pack.Slots or Pack.Walltime: %w",
+				f.pack.Slots, allocationErr)
+		}
+	}
+	return fitted{spec: spec, queue: queue}, err
 }
 
 func fitAllocation(inv resources.Inventory, task resources.Request, pack Pack, terms policy.Terms) (resources.Request, resources.Queue, error) {
@@ -108,20 +146,4 @@ func (p Pack) allocation(task resources.Request) resources.Request {
 	task.Disk = resources.Bytes(times(int64(task.Disk)))
 	task.Walltime = max(task.Walltime, p.Walltime)
 	return task
-}
-
-// siteGPUName applies Site.GPUNames, whose keys match in any spelling.
-func siteGPUName(names map[string]string, model string) string {
-	if model == "" {
-		return ""
-	}
-	if name, ok := names[model]; ok {
-		return name
-	}
-	for _, key := range slices.Sorted(maps.Keys(names)) {
-		if gpuname.Same(key, model) {
-			return names[key]
-		}
-	}
-	return model
 }

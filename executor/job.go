@@ -30,11 +30,12 @@ type Job struct {
 	Stdout     string            // a file to write to, relative to Dir; by default muster keeps the output for Logs
 	Stderr     string            // likewise; it may be the same file
 	Resources  resources.Request
-	Queue      string // empty: Site.Queue, else the default queue if it fits, else the only one that does
-	Account    string // empty: Site.Account
-	QOS        string // empty: Site.QOS, else the site's default
-	EachRank   bool   // start one copy per rank; otherwise one copy, on the first node
-	Image      string // a container image to run in; Command or Script replaces its entry point
+	Queue      string   // empty: Site.Queue, else the default queue if it fits, else the only one that does
+	Account    string   // empty: Site.Account
+	QOS        string   // empty: Site.QOS, else the site's default
+	AvoidNodes []string // never run on these, nor on Site.AvoidNodes; "c[01-04]" stands for four. Names that the site lacks are passed over
+	EachRank   bool     // start one copy per rank; otherwise one copy, on the first node
+	Image      string   // a container image to run in; Command or Script replaces its entry point
 	Mounts     []Mount
 	Tasks      []Task // run once for each; Resources then describes one task. Empty but not nil is refused
 	Only       []int  // run just these of Tasks, under their own indices. Empty but not nil is refused
@@ -105,6 +106,7 @@ func (j Job) clone() Job {
 	j.Command = slices.Clone(j.Command)
 	j.Env = maps.Clone(j.Env)
 	j.Resources.Features = slices.Clone(j.Resources.Features)
+	j.AvoidNodes = slices.Clone(j.AvoidNodes)
 	j.Mounts = slices.Clone(j.Mounts)
 	j.Tasks = slices.Clone(j.Tasks)
 	for i, t := range j.Tasks {

@@ -31,7 +31,7 @@ func (c *core) Logs(ctx context.Context, id ID, opts LogOptions) (io.ReadCloser,
 		return nil, err
 	}
 	if !r.complete {
-		r.sub = c.poller.subscribe([]ID{id})
+		r.sub = c.poller.subscribe(ctx, []ID{id})
 		context.AfterFunc(r.ctx, func() { c.poller.unsubscribe(r.sub) })
 	}
 	return r, nil

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/muster/muster/internal/reach"
 )
 
 var errMalformedID = fmt.Errorf("%w: that is not an ID that Submit or IDFor gives", ErrNotFound)
@@ -29,6 +31,14 @@ func validIDs(ids []ID) (good []ID, errs []error) {
 
 func (c *core) Status(ctx context.Context, ids ...ID) ([]Status, error) {
 	statuses := make([]Status, len(ids))
+	if visit := reach.Visitor(ctx); visit != nil && len(ids) == 1 {
+		ctx = reach.With(ctx, nil)
+		statuses, err := c.Status(ctx, ids...)
+		if err == nil {
+			err = c.life.do(ctx, func(ctx context.Context) error { return visit(ctx, c.backend, string(ids[0])) })
+		}
+		return statuses, err
+	}
 	var asked []ID
 	for i, id := range ids {
 		if statuses[i] = (Status{ID: id, ExitCode: -1}); id.wellFormed() {
@@ -85,7 +95,7 @@ func (c *core) Watch(ctx context.Context, ids ...ID) iter.Seq2[Status, error] {
 }
 
 func (c *core) watch(ctx context.Context, ids []ID, yield func(Status, error) bool) {
-	sub := c.poller.subscribe(ids)
+	sub := c.poller.subscribe(ctx, ids)
 	defer c.poller.unsubscribe(sub)
 	for open := len(ids); open > 0; {
 		select {

@@ -54,6 +54,7 @@ type lastRound struct {
 
 // question is one caller's wait for statuses.
 type question struct {
+	caller   context.Context // for its values alone
 	ids      []ID
 	reports  []Report
 	err      error
@@ -62,6 +63,7 @@ type question struct {
 
 // round is one call of the backend.
 type round struct {
+	caller    context.Context // of one of those who wait for it, so that a log record has their trace
 	number    uint64
 	ask       bool // Status, not Peek
 	whole     bool // it covers everything watched
@@ -91,7 +93,7 @@ func (p *poller) reports(ctx context.Context, ids []ID) ([]Report, error) {
 	if err := p.life.explain(ctx, ctx.Err()); err != nil {
 		return nil, err
 	}
-	q := &question{ids: ids, answered: make(chan struct{})}
+	q := &question{caller: ctx, ids: ids, answered: make(chan struct{})}
 	p.mu.Lock()
 	p.questions = append(p.questions, q)
 	p.wake()
@@ -229,6 +231,11 @@ func (p *poller) begin(ask, whole bool) *round {
 			r.ids = append(r.ids, id)
 		}
 	}
+	if r.caller = p.life.ctx; len(r.questions) > 0 {
+		r.caller = r.questions[0].caller
+	} else if len(r.ids) > 0 {
+		r.caller = p.watched[r.ids[0]].watchers[0].caller
+	}
 	p.questions, p.stale, p.newcomers = nil, map[ID]struct{}{}, false
 	return r
 }
@@ -239,12 +246,14 @@ func (p *poller) runRound(r *round) {
 		call = p.peeker.Peek
 	}
 	began := time.Now()
-	reports, err := call(p.life.ctx, r.ids)
+	ctx, release := p.life.bind(context.WithoutCancel(r.caller))
+	defer release()
+	reports, err := call(ctx, r.ids)
 	if err == nil && len(reports) != len(r.ids) {
 		err = fmt.Errorf("the backend gave %d reports for %d IDs", len(reports), len(r.ids))
 	}
 	if err != nil && r.ask && p.life.ctx.Err() == nil {
-		p.log.Warn("status query failed", "error", err)
+		p.log.WarnContext(ctx, "status query failed", "error", err)
 	}
 	for _, q := range r.questions {
 		if q.err = err; err == nil {

@@ -49,25 +49,31 @@ const (
 
 // Status is what is known of a job or of one task.
 type Status struct {
-	ID          ID
-	Key, Name   string
-	Labels      map[string]string
-	NativeIDs   []string // as squeue, qstat or the console show them
-	Queue       string
-	Resources   resources.Request
-	State       State
-	Cause       Cause
-	Message     string // the scheduler's own words
-	Blocked     bool   // Pending because the request exceeds a limit; never for Held, Unconfirmed or Upstream
-	ExitCode    int    // 128+n after signal n; -1 when there is none
-	Resumes     int    // how often the job has been started again
-	Submitted   time.Time
-	Started     time.Time // zero until it starts, and for good if it never does
-	Ended       time.Time // zero until the state is final
-	Nodes       []string
-	MachineType string
-	Zone        string
-	PeakMemory  resources.Bytes // 0 where the backend cannot tell
+	ID            ID
+	Key, Name     string
+	Labels        map[string]string
+	NativeIDs     []string // as squeue, qstat or the console show them
+	Queue         string
+	Resources     resources.Request
+	State         State
+	Cause         Cause
+	Message       string // the scheduler's own words
+	Blocked       bool   // Pending because the request exceeds a limit; never for Held, Unconfirmed or Upstream
+	ExitCode      int    // 128+n after signal n; -1 when there is none
+	Resumes       int    // how often the job has been started again
+	Submitted     time.Time
+	ExpectedStart time.Time // the scheduler's estimate for a Pending job; zero if it has none
+	Started       time.Time // zero until it starts, and for good if it never does
+	Ended         time.Time // zero until the state is final
+	Nodes         []string
+	MachineType   string
+	Zone          string
+	GPUType       string // the model that it got, where known
+
+	// CPUTime is the user and system time of all its processes, through all its turns. PeakMemory is the most that it has
+	// held on one node. Each is 0 where it is not known. A job with tasks has the sum of the one and the largest of the other.
+	CPUTime    time.Duration
+	PeakMemory resources.Bytes
 
 	// Tasks counts a job's tasks. Such a job is final when all are, and succeeds when all do. If the job itself was
 	// canceled, or no task failed, it is otherwise Canceled; else it fails as its first failed task did.
@@ -85,10 +91,14 @@ func (s Status) Err() error {
 	return nil
 }
 
-// sameProgress reports whether a watcher has nothing to learn from t after s. PeakMemory creeps, so it is left out.
+// estimateDrift is how far an estimate may move without being news. Some move at every pass of the scheduler.
+const estimateDrift = 5 * time.Minute
+
+// sameProgress reports whether a watcher has nothing to learn from t after s. Usage creeps, so it is left out.
 func (s Status) sameProgress(t Status) bool {
 	return s.State == t.State && s.Cause == t.Cause && s.Message == t.Message && s.Blocked == t.Blocked &&
 		s.Tasks == t.Tasks && s.Resumes == t.Resumes && s.Queue == t.Queue && s.MachineType == t.MachineType && s.Zone == t.Zone &&
+		s.GPUType == t.GPUType && s.ExpectedStart.Sub(t.ExpectedStart).Abs() < estimateDrift &&
 		s.Started.Equal(t.Started) && slices.Equal(s.NativeIDs, t.NativeIDs) && slices.Equal(s.Nodes, t.Nodes)
 }
 

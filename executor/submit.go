@@ -58,7 +58,7 @@ func (s *submission) run(ctx context.Context) error {
 		if !isOutage(err) || attempt == submitAttempts || ctx.Err() != nil {
 			return err
 		}
-		s.log.Warn("submit failed; trying again", "id", s.job.id, "error", err)
+		s.log.WarnContext(ctx, "submit failed; trying again", "id", s.job.id, "error", err)
 	}
 }
 

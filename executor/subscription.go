@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -9,11 +10,12 @@ import (
 // subscription is one watcher's mailbox. It holds only the latest update of each job, so the poller never waits for a
 // reader and a slow one costs bounded memory. The poller's mu guards it.
 type subscription struct {
-	ids   []ID
-	since uint64 // rounds up to this one began before the subscription, and may be out of date
-	wake  chan struct{}
-	order []ID
-	inbox map[ID]update
+	caller context.Context // for its values alone
+	ids    []ID
+	since  uint64 // rounds up to this one began before the subscription, and may be out of date
+	wake   chan struct{}
+	order  []ID
+	inbox  map[ID]update
 }
 
 // update is what a round found about one job.
@@ -37,8 +39,8 @@ type watcher struct {
 }
 
 // subscribe watches distinct IDs, each until its last update.
-func (p *poller) subscribe(ids []ID) *subscription {
-	s := &subscription{ids: ids, wake: make(chan struct{}, 1), inbox: map[ID]update{}}
+func (p *poller) subscribe(ctx context.Context, ids []ID) *subscription {
+	s := &subscription{caller: ctx, ids: ids, wake: make(chan struct{}, 1), inbox: map[ID]update{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.since = p.rounds
@@ -95,7 +97,9 @@ func (p *poller) notify(round uint64, id ID, u update) {
 	if changed && w.status.State != "" { // a first status is no sign that things are moving
 		p.lastChange = time.Now()
 	}
-	w.status = u.Status
+	if changed {
+		w.status = u.Status
+	}
 	for i, reader := range w.watchers {
 		if reader.since >= round || (reader.informed && !changed) {
 			continue

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/muster/muster/internal/hostlist"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/suggest"
@@ -21,13 +22,14 @@ const bucketScheme = "gs://"
 // check turns a caller's job into one for the backend, or reports all that is wrong with it. It contacts nothing.
 func (c *core) check(job Job) (CheckedJob, error) {
 	request := job.Resources
-	request.GPU.Type = siteGPUName(c.site.GPUNames, request.GPU.Type)
+	request.GPU.Type = siteGPUNames(c.site.GPUNames, request.GPU.Type)
 	spec, err := request.Validate()
 
 	var p problems
 	p.Add(err)
 	p.identity(job)
 	p.tasks(job, p.process(job))
+	p.nodeNames("AvoidNodes", job.AvoidNodes)
 	p.paths(job)
 	p.container(job)
 	p.pack(job)
@@ -51,6 +53,10 @@ func (c *core) check(job Job) (CheckedJob, error) {
 func (j *Job) settle(spec resources.Spec, site Site, nativeKeys []string) {
 	j.Resources = spec.Request()
 	j.Queue, j.Account, j.QOS = cmp.Or(j.Queue, site.Queue), cmp.Or(j.Account, site.Account), cmp.Or(j.QOS, site.QOS)
+	j.AvoidNodes, _ = hostlist.Expand(j.AvoidNodes...)
+	if ours, _ := hostlist.Expand(site.AvoidNodes...); len(ours) > 0 {
+		j.AvoidNodes = slices.Compact(slices.Sorted(slices.Values(append(j.AvoidNodes, ours...))))
+	}
 	maps.DeleteFunc(j.Native, func(name string, _ []string) bool { return !slices.Contains(nativeKeys, name) })
 	if !slices.Contains(nativeKeys, j.Written.Scheduler) {
 		j.Written = Written{}
@@ -99,6 +105,16 @@ func (p *problems) siteName(field, name string) {
 	if p.atMost(field, len(name), maxPathBytes, "bytes", "use the site's name for it") &&
 		(strings.ContainsFunc(name, unicode.IsControl) || name != strings.TrimSpace(name)) {
 		p.invalid(field, fmt.Sprintf("%q has control characters, or space at an end", name), "remove them")
+	}
+}
+
+func (p *problems) nodeNames(field string, lists []string) {
+	if !p.atMost(field, len(lists), hostlist.Most, "names", "ask for the nodes that you want by a feature") {
+		return
+	}
+	if _, ok := hostlist.Expand(lists...); !ok {
+		p.invalid(field, fmt.Sprintf("%s is no list of up to %d nodes", suggest.Quote(strings.Join(lists, ",")), hostlist.Most),
+			`write names such as "c01", or ranges such as "c[01-04]"`)
 	}
 }
 
@@ -339,27 +355,6 @@ func (p *problems) duration(field string, d, least time.Duration) {
 		p.invalid(field, fmt.Sprintf("%v is less than %v", d, least),
 			"a time.Duration counts nanoseconds: write 30*time.Second")
 	}
-}
-
-func validateSite(site Site, caps Capabilities) error {
-	var p problems
-	p.siteName("Site.Queue", site.Queue)
-	p.siteName("Site.Account", site.Account)
-	p.siteName("Site.QOS", site.QOS)
-	for _, option := range site.Native {
-		p.word("Site.Native", option, maxTextBytes)
-	}
-	p.word("Site.Setup", site.Setup, maxScriptBytes)
-	p.atMost("Site.Namespace", len(site.Namespace), maxTextBytes, "bytes", "shorten it")
-	runtimes := []string{"apptainer", "singularity", "podman", "docker"}
-	if r := site.ContainerRuntime; r != "" && !slices.Contains(runtimes, r) {
-		p.invalid("Site.ContainerRuntime", fmt.Sprintf("%q is unknown", r), "use one of "+strings.Join(runtimes, ", "))
-	}
-	p.need(site.Queue != "", caps.Queue, caps, "Site.Queue", "has no queues")
-	p.need(site.Account != "", caps.Account, caps, "Site.Account", "has no accounts")
-	p.need(site.QOS != "", caps.QOS, caps, "Site.QOS", "has no qualities of service")
-	p.need(len(site.Native) > 0, caps.Native, caps, "Site.Native", "takes no native options")
-	return p.Err()
 }
 
 func validateFilter(f Filter) error {

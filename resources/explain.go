@@ -178,7 +178,7 @@ func (p pool) lacks(r Request, where string) problems {
 			continue
 		}
 		switch {
-		case need.field == "GPU.Count" && len(found) > 0 && found[0].Field == "GPU.Type":
+		case need.field == "GPU.Count" && len(found) > 0 && strings.HasPrefix(found[0].Field, "GPU."):
 			// With the model unknown, only a count that no node at all has is worth a word.
 			if anyModel := (Request{GPU: GPU{Count: r.GPU.Count}}); !p.has(anyModel) && largest(p, NodeType.gpuTotal) > 0 {
 				found.add(need.field, "no node"+where+" has "+counted(r.GPU.Count, "GPU"), atMost(largest(p, NodeType.gpuTotal)))

@@ -22,9 +22,9 @@ func (inv Inventory) Check(s Spec, queue string) error {
 // nodes are not known are the last to be considered, and those that are Denied or Hidden never are.
 // Of a list of queues, it returns the first that fits.
 //
-// The Spec that it returns has GPU.Type and Features in the site's own words. Where the site gives the model only as
-// a node feature, GPU.Type is cleared and that feature comes first in Features. An empty Inventory fits everything,
-// unchanged, with a zero Queue.
+// The Spec that it returns has GPU.Type and Features in the site's own words. Of several acceptable GPU models it names
+// the first that the queue has, and has no GPU.Memory. Where the site gives the model only as a node feature, GPU.Type is
+// cleared and that feature comes first in Features. An empty Inventory fits everything, unchanged, with a zero Queue.
 func (inv Inventory) Fit(s Spec, queue string) (Spec, Queue, error) {
 	found, err := inv.placements(s.Request(), queue)
 	if err != nil {

@@ -63,10 +63,12 @@ type NodeType struct {
 	Cores       int
 	Memory      Bytes
 	Disk        Bytes
-	NoDisk      bool           // the nodes are known to offer no scratch space, so that any Request.Disk is too much
-	NoExclusive bool           // the queue never grants one of them whole, so that Request.Mode cannot be Exclusive
-	GPUs        map[string]int // by the site's own name for the model; by "" if it has none, or gives it in Features
+	NoDisk      bool             // the nodes are known to offer no scratch space, so that any Request.Disk is too much
+	NoExclusive bool             // the queue never grants one of them whole, so that Request.Mode cannot be Exclusive
+	GPUs        map[string]int   // by the site's own name for the model; by "" if it has none, or gives it in Features
+	GPUMemory   map[string]Bytes // of one device, by model, where the site tells
 	Features    []string
+	Names       []string // of all such nodes, where they are known
 	Zones       []string // those of Inventory.Zones that offer it
 }
 
@@ -192,6 +194,9 @@ func (p *problems) queue(path string, q Queue) {
 		notNegative(node+"Disk", int64(n.Disk))
 		for _, model := range slices.Sorted(maps.Keys(n.GPUs)) {
 			notNegative(node+"GPUs["+suggest.Quote(model)+"]", int64(n.GPUs[model]))
+		}
+		for _, model := range slices.Sorted(maps.Keys(n.GPUMemory)) {
+			notNegative(node+"GPUMemory["+suggest.Quote(model)+"]", int64(n.GPUMemory[model]))
 		}
 		if n.NoDisk && n.Disk > 0 {
 			p.add(path+node+"NoDisk", "contradicts Disk", "keep one")

@@ -21,6 +21,9 @@ func needsOf(r Request) []need {
 	if r.GPU.Type != "" {
 		needs = append(needs, need{"GPU.Type", suggest.Quote(r.GPU.Type), Request{GPU: GPU{Count: 1, Type: r.GPU.Type}}})
 	}
+	if r.GPU.Memory > 0 {
+		needs = append(needs, need{"GPU.Memory", "a GPU with " + r.GPU.Memory.String(), Request{GPU: GPU{Count: 1, Memory: r.GPU.Memory}}})
+	}
 	for _, feature := range r.Features {
 		needs = append(needs, need{"Features", suggest.Quote(feature), Request{Features: []string{feature}}})
 	}
@@ -48,7 +51,9 @@ func needsOf(r Request) []need {
 func (n need) limit(p pool) string {
 	switch n.field {
 	case "GPU.Count":
-		return atMostIfAny(largest(p, func(node NodeType) int { return node.gpusOf(n.alone.GPU.Type) }))
+		return atMostIfAny(largest(p, func(node NodeType) int { return node.gpusOf(n.alone.GPU) }))
+	case "GPU.Memory":
+		return atMostIfAny(largest(p, NodeType.largestGPU))
 	case "PPN":
 		return atMostIfAny(largest(p, func(node NodeType) int { return node.Cores }))
 	case "Memory":
@@ -66,10 +71,18 @@ func atMostIfAny[T int | Bytes](most T) string {
 	return atMost(most)
 }
 
-// gpusOf returns how many GPUs of the model ("" for any) a job can have on the node.
-func (n NodeType) gpusOf(model string) int {
+func (n NodeType) largestGPU() (most Bytes) {
+	for _, model := range gpuname.OnNode(n.GPUs, n.Features) {
+		size, _ := gpuname.MemoryOnNode(model, n.GPUMemory, n.Features)
+		most = max(most, size)
+	}
+	return most
+}
+
+// gpusOf returns how many GPUs of that kind a job can have on the node.
+func (n NodeType) gpusOf(kind GPU) int {
 	most := 0
-	for _, local := range n.wordings(Request{GPU: GPU{Type: model}}) {
+	for _, local := range n.wordings(Request{GPU: kind}) {
 		if local.GPU.Type == "" {
 			return n.gpuTotal()
 		}
@@ -85,7 +98,11 @@ func (n need) alternative(p pool) string {
 		if largest(p, NodeType.gpuTotal) == 0 {
 			return "ask for no GPUs, as there are none"
 		}
-		return modelHint(n.alone.GPU.Type, p)
+		return modelHint(gpuname.Split(n.alone.GPU.Type)[0], p)
+	case "GPU.Memory":
+		if largest(p, NodeType.gpuTotal) > 0 {
+			return "the memory of the site's models is not known: give it in Site.GPUMemory"
+		}
 	case "Mode":
 		return "leave it empty"
 	case "Features":

@@ -17,12 +17,16 @@ func (p pool) bestWording(r Request) (Request, int) {
 	if most >= r.Nodes {
 		return best, most
 	}
-	if r.GPU.Type == "" && len(r.Features) == 0 {
+	if r.GPU.Type == "" && r.GPU.Memory == 0 && len(r.Features) == 0 {
 		return best, most
 	}
-	tried := []Request{r}
-	for _, n := range p {
-		for _, local := range n.wordings(r) {
+	var tried []Request
+	for _, r.GPU.Type = range gpuname.Split(r.GPU.Type) {
+		candidates := []Request{r}
+		for _, n := range p {
+			candidates = append(candidates, n.wordings(r)...)
+		}
+		for _, local := range candidates {
 			if slices.ContainsFunc(tried, func(t Request) bool { return t.GPU == local.GPU && slices.Equal(t.Features, local.Features) }) {
 				continue
 			}
@@ -52,14 +56,14 @@ func (p pool) capacity(r Request) int {
 	return total
 }
 
-// suits compares names exactly, as a scheduler does.
+// suits compares names exactly, as a scheduler does, which knows nothing of a GPU's memory.
 func (n NodeType) suits(r Request) bool {
 	gpus := n.GPUs[r.GPU.Type]
 	if r.GPU.Type == "" {
 		gpus = n.gpuTotal()
 	}
 	return within(r.PPN, n.Cores) && within(r.Memory, n.Memory) && within(r.Disk, n.Disk) && (r.Disk == 0 || !n.NoDisk) &&
-		r.GPU.Count <= max(gpus, 0) && (r.Mode != Exclusive || !n.NoExclusive) &&
+		r.GPU.Count <= max(gpus, 0) && r.GPU.Memory == 0 && (r.Mode != Exclusive || !n.NoExclusive) &&
 		!slices.ContainsFunc(r.Features, func(f string) bool { return !slices.Contains(n.Features, f) })
 }
 
@@ -76,22 +80,32 @@ func (n NodeType) wordings(r Request) []Request {
 		}
 	}
 	r.Features = features
-	if r.GPU.Type == "" {
+	if r.GPU.Type == "" && r.GPU.Memory == 0 {
 		return []Request{r}
 	}
 	var found []Request
-	for _, model := range n.gpuModels() {
-		if gpuname.Same(model, r.GPU.Type) {
-			local := r
-			local.GPU.Type = model
-			found = append(found, local)
+	add := func(model, gpuType string, more ...string) {
+		size, feature := gpuname.MemoryOnNode(model, n.GPUMemory, n.Features)
+		if size < r.GPU.Memory {
+			return
 		}
+		if gpuname.Memory(model, n.GPUMemory) < r.GPU.Memory {
+			more = append(more, feature)
+		}
+		local := r
+		local.GPU.Type, local.GPU.Memory, local.Features = gpuType, 0, append(more, features...)
+		found = append(found, local)
 	}
-	for _, feature := range n.modelFeatures() {
-		if gpuname.Same(feature, r.GPU.Type) {
-			local := r
-			local.GPU.Type, local.Features = "", append([]string{feature}, features...)
-			found = append(found, local)
+	for _, wanted := range gpuname.Split(r.GPU.Type) {
+		for _, model := range n.gpuModels() {
+			if wanted == "" || gpuname.Same(model, wanted) {
+				add(model, model)
+			}
+		}
+		for _, feature := range n.modelFeatures() {
+			if gpuname.Same(feature, wanted) || (wanted == "" && gpuname.Known(feature)) {
+				add(feature, "", feature)
+			}
 		}
 	}
 	return found

@@ -32,9 +32,14 @@ type Request struct {
 
 // GPU is the part of a [Request] that asks for GPUs.
 type GPU struct {
-	Count int    // per node
-	Type  string // "t4", "nvidia-tesla-t4" and "Tesla_T4" name one model; empty means any
-	Mode  Mode   // on Torque this is the compute mode: shared, or exclusive_process
+	Count int // per node
+	// Type is a model: "t4", "nvidia-tesla-t4" and "Tesla_T4" name one. Empty means any. It may list models, as in
+	// "a100|h100", where the order only breaks ties. All of a job's GPUs are then of one model.
+	Type string
+	Mode Mode // on Torque this is the compute mode: shared, or exclusive_process
+	// Memory is the least nominal memory of each device, so an 80 GB card meets 80G. With a Type, both must hold.
+	// A model whose memory is not known does not qualify.
+	Memory Bytes
 }
 
 // MarshalJSON writes the fields that are not zero.

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/muster/muster/internal/gpuname"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/internal/timespan"
 )
@@ -107,12 +108,17 @@ func (p *problems) mode(field string, m Mode) {
 
 func (p *problems) gpu(g GPU) (countOK bool) {
 	countOK = p.count("GPU.Count", g.Count, maxPerNode)
-	if g.Count == 0 && (g.Type != "" || g.Mode != "") {
-		p.add("GPU.Count", "is 0, so GPU.Type and GPU.Mode would ask for nothing", "set it to the number of GPUs per node")
+	if g.Count == 0 && (g.Type != "" || g.Mode != "" || g.Memory != 0) {
+		p.add("GPU.Count", "is 0, so GPU.Type, GPU.Memory and GPU.Mode would ask for nothing", "set it to the number of GPUs per node")
 	}
-	if g.Type != "" {
-		p.name("GPU.Type", g.Type, " _-.+", `name one model, such as "a100", and put the number in GPU.Count`)
+	if n := strings.Count(g.Type, "|") + 1; n > maxFeatures {
+		p.add("GPU.Type", fmt.Sprintf("%d models are too many", n), fmt.Sprintf("give at most %d", maxFeatures))
+	} else if g.Type != "" {
+		for _, model := range gpuname.Split(g.Type) {
+			p.name("GPU.Type", model, " _-.+", `name a model, as in "a100", or several, as in "a100|h100", and put the number in GPU.Count`)
+		}
 	}
+	p.size("GPU.Memory", g.Memory)
 	p.mode("GPU.Mode", g.Mode)
 	return countOK
 }

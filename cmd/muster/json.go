@@ -12,26 +12,29 @@ import (
 // year 1. They are converted, so a field that the library gains cannot be forgotten here.
 type (
 	jsonStatus struct {
-		ID          executor.ID
-		Key, Name   string            `json:",omitempty"`
-		Labels      map[string]string `json:",omitempty"`
-		NativeIDs   []string          `json:",omitempty"`
-		Queue       string            `json:",omitempty"`
-		Resources   resources.Request
-		State       executor.State
-		Cause       executor.Cause `json:",omitempty"`
-		Message     string         `json:",omitempty"`
-		Blocked     bool           `json:",omitempty"`
-		ExitCode    int
-		Resumes     int             `json:",omitempty"`
-		Submitted   time.Time       `json:",omitzero"`
-		Started     time.Time       `json:",omitzero"`
-		Ended       time.Time       `json:",omitzero"`
-		Nodes       []string        `json:",omitempty"`
-		MachineType string          `json:",omitempty"`
-		Zone        string          `json:",omitempty"`
-		PeakMemory  resources.Bytes `json:",omitempty"`
-		Tasks       executor.Counts `json:",omitzero"`
+		ID            executor.ID
+		Key, Name     string            `json:",omitempty"`
+		Labels        map[string]string `json:",omitempty"`
+		NativeIDs     []string          `json:",omitempty"`
+		Queue         string            `json:",omitempty"`
+		Resources     resources.Request
+		State         executor.State
+		Cause         executor.Cause `json:",omitempty"`
+		Message       string         `json:",omitempty"`
+		Blocked       bool           `json:",omitempty"`
+		ExitCode      int
+		Resumes       int             `json:",omitempty"`
+		Submitted     time.Time       `json:",omitzero"`
+		ExpectedStart time.Time       `json:",omitzero"`
+		Started       time.Time       `json:",omitzero"`
+		Ended         time.Time       `json:",omitzero"`
+		Nodes         []string        `json:",omitempty"`
+		MachineType   string          `json:",omitempty"`
+		Zone          string          `json:",omitempty"`
+		GPUType       string          `json:",omitempty"`
+		CPUTime       time.Duration   `json:",omitempty"`
+		PeakMemory    resources.Bytes `json:",omitempty"`
+		Tasks         executor.Counts `json:",omitzero"`
 	}
 	jsonPlan struct {
 		Backend   string

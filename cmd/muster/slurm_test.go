@@ -42,7 +42,7 @@ func doctorOnSlurm(u *user) {
 
 func runOnSlurm(u *user) {
 	u.env = append(u.env, "MINE=inherited")
-	u.write("a.sbatch", "#!/bin/sh\n#SBATCH -p gpu --gres=gpu:gtxtitan:2\necho $MINE $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $1\necho err >&2\nexit 3\n")
+	u.write("a.sbatch", "#!/bin/sh\n#SBATCH -p gpu --gres=gpu:gtxtitan:2 -e errors\necho $MINE $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $1\necho err >&2\nexit 3\n")
 	r := u.start("run a.sbatch -- word").end()
 	assert.Equal(u.t, result{3, "inherited g2 0,1 word\n", r.stderr}, r)
 	assert.Regexp(u.t, `^muster: job r\w+.*\n(muster: .*\n)*err\n(muster: .*\n)*muster: failed \(exit code 3`, r.stderr)

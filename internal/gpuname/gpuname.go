@@ -36,7 +36,9 @@ func Related(a, b string) bool {
 
 // Known reports whether a label, such as a node's property, is recognizably the name of a GPU model.
 func Known(name string) bool {
-	return usualGigabytes[parse(name).chip] != 0 || familyPattern.MatchString(strings.ToLower(name))
+	// A bare number, such as 4000, could be anything.
+	chip := parse(name).chip
+	return (usualGigabytes[chip] != 0 && (chip[0] > '9' || strings.Contains(strings.ToLower(name), "tx"))) || familyPattern.MatchString(strings.ToLower(name))
 }
 
 type model struct {
@@ -44,14 +46,6 @@ type model struct {
 	gigabytes int    // 0: not stated, and no usual size is known
 	form      string // "sxm", "pcie" or ""
 	slice     string // a MIG profile such as "1g.5gb"
-}
-
-// usualGigabytes is the memory that a chip's bare name stands for.
-var usualGigabytes = map[string]int{
-	"p4": 8, "p40": 24, "p100": 16, "v100": 16, "v100s": 32, "t4": 16,
-	"a2": 16, "a10": 24, "a10g": 24, "a30": 24, "a40": 48, "a100": 40, "a5000": 24, "a6000": 48,
-	"l4": 24, "l40": 48, "l40s": 48, "h100": 80, "h100mega": 80, "h100nvl": 94, "h200": 141, "b200": 180,
-	"mi100": 32, "mi210": 64, "mi300x": 192,
 }
 
 var (

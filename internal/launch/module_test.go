@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/internal/launch"
-	"github.com/muster/muster/internal/shell"
+	sh "github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/testing/testtool"
 )
 
@@ -29,7 +29,7 @@ func TestModuleLoadWorks(t *testing.T) {
 			// The guard is like that with which OpenHPC's profile skips jobs.
 			profile := filepath.Join(dir, "profile")
 			require.NoError(t, os.WriteFile(profile,
-				[]byte(`[ -z "$SLURM_NODELIST" ] || return; . `+shell.Quote(start)+"; export MODULEPATH="+shell.Quote(dir+"/modules")), 0o600))
+				[]byte(`[ -z "$SLURM_NODELIST" ] || return; . `+sh.Quote(start)+"; export MODULEPATH="+sh.Quote(dir+"/modules")), 0o600))
 			bash := func(env []string, args ...string) string {
 				cmd := exec.CommandContext(t.Context(), "bash", append([]string{"-c"}, args...)...)
 				cmd.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "MUSTER_FAULT_FILE="+dir+"/fault")

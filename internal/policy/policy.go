@@ -21,6 +21,8 @@ type Terms struct {
 	Open bool
 	// Cores and GPUs are the job's totals, where it does not say how they are spread over nodes.
 	Cores, GPUs int
+	// Exclude lists the nodes that a backend's own options keep the job off.
+	Exclude string
 }
 
 // Fit is [resources.Inventory.Fit] for one user. The queue that it returns has in Limits all that hold for the job

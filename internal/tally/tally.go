@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/resources"
 )
 
 // Tally follows a job's tasks. Each change costs the same however many tasks there are. It may be copied.
@@ -13,6 +14,11 @@ type Tally struct {
 	counts         executor.Counts
 	started, ended time.Time
 	failure        failure
+
+	cpuTime time.Duration // of those that have ended
+	peak    resources.Bytes
+	gpuType string
+	mixed   bool // they have had GPUs of several models
 }
 
 // failure is how the failed task with the lowest index failed.
@@ -35,6 +41,12 @@ func (t *Tally) Move(index int, from executor.State, to executor.Status) {
 	}
 	if to.Ended.After(t.ended) {
 		t.ended = to.Ended
+	}
+	if t.peak = max(t.peak, to.PeakMemory); to.State.Done() {
+		t.cpuTime += to.CPUTime
+	}
+	if to.GPUType != "" {
+		t.gpuType, t.mixed = to.GPUType, t.mixed || (t.gpuType != "" && t.gpuType != to.GPUType)
 	}
 	if to.State == executor.Failed && (t.counts.Failed == 1 || index < t.failure.index) {
 		t.failure = failure{index, to.Cause, to.Message, to.ExitCode}
@@ -59,11 +71,15 @@ func (t *Tally) count(s executor.State) *int {
 // Counts returns how many tasks are in each state.
 func (t *Tally) Counts() executor.Counts { return t.counts }
 
-// Apply sets a job's State, Cause, Message, ExitCode, Started, Ended and Tasks. Canceled says that the job as a whole
-// was canceled. A job that has not begun stays Pending with the Cause and Message that it came with, or Queued.
+// Apply sets a job's State, Cause, Message, ExitCode, Started, Ended, Tasks and what its tasks have used. Canceled says
+// that the job as a whole was canceled. A job that has not begun stays Pending with the Cause and Message that it came
+// with, or Queued.
 func (t *Tally) Apply(job *executor.Status, canceled bool) {
 	c := t.counts
 	job.Tasks, job.Started, job.Ended, job.ExitCode = c, t.started, time.Time{}, -1
+	if job.CPUTime, job.PeakMemory, job.GPUType = t.cpuTime, t.peak, t.gpuType; t.mixed {
+		job.GPUType = ""
+	}
 	if c.Pending > 0 && c.Running+c.Succeeded == 0 && t.started.IsZero() {
 		job.State = executor.Pending
 		if job.Cause == "" {
@@ -71,7 +87,7 @@ func (t *Tally) Apply(job *executor.Status, canceled bool) {
 		}
 		return
 	}
-	job.Cause, job.Message, job.Blocked = "", "", false
+	job.Cause, job.Message, job.Blocked, job.ExpectedStart = "", "", false, time.Time{}
 	if c.Pending+c.Running > 0 {
 		job.State = executor.Running
 		return
@@ -92,4 +108,9 @@ func (t *Tally) Apply(job *executor.Status, canceled bool) {
 			job.Message += ": " + f.message
 		}
 	}
+}
+
+// AddRunning adds to a job's status what one of its tasks that is still running has used so far.
+func AddRunning(job *executor.Status, cpuTime time.Duration, peak resources.Bytes) {
+	job.CPUTime, job.PeakMemory = job.CPUTime+cpuTime, max(job.PeakMemory, peak)
 }
