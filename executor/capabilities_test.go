@@ -20,7 +20,7 @@ func TestEachMissingCapabilityRefusesItsFieldsByName(t *testing.T) {
 	}
 	for capability := range reflect.TypeFor[executor.Capabilities]().Fields() {
 		name := capability.Name
-		if capability.Type.Kind() != reflect.Bool || slices.Contains([]string{"Signal", "FitsItself", "PackAllocates", "KeepsCancelReason"}, name) {
+		if capability.Type.Kind() != reflect.Bool || slices.Contains([]string{"Signal", "FitsItself", "PackAllocates", "ChoosesGPUs", "KeepsCancelReason"}, name) {
 			continue
 		}
 		b, job := newStub(), withLaterFields(everything())

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/hostlist"
 	"github.com/muster/muster/internal/interruption"
 	"github.com/muster/muster/resources"
 )
@@ -44,7 +45,31 @@ func (w *work) next(ctx context.Context) (next step, ok bool) {
 		next.start++
 	}
 	next.only = slices.Compact(slices.Sorted(slices.Values(indices(runs))))
+	if w.policy.AvoidFailedNodes && len(runs) > 0 {
+		w.avoidFailedNodes(ctx, &next, runs)
+	}
 	return next, len(runs) > 0
+}
+
+// avoidFailedNodes keeps the next attempt off every node that has failed or, if that leaves too few, off the latest
+// ones, or else off none.
+func (w *work) avoidFailedNodes(ctx context.Context, next *step, runs []executor.Status) {
+	at := w.last().Executor
+	var latest, earlier []string
+	for _, s := range runs {
+		if s.Cause == executor.NodeFailure {
+			latest = append(latest, s.Nodes...)
+		}
+	}
+	if next.AvoidAt == at {
+		earlier, _ = hostlist.Expand(next.Avoid)
+	}
+	for _, nodes := range [][]string{slices.Concat(earlier, latest), latest} {
+		if next.Avoid, next.AvoidAt = hostlist.Join(nodes), at; len(nodes) > 0 && w.plan(ctx, at, *next) == nil {
+			return
+		}
+	}
+	next.Avoid, next.AvoidAt = "", 0
 }
 
 // interrupted reports whether a run was ended by the end of the program that followed it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -26,6 +27,8 @@ type progress struct {
 	Failed   int           `json:"failed,omitempty"`   // attempts before this one, since the last fresh start
 	Memory   int64         `json:"memory,omitempty"`   // the least to ask for, in bytes
 	Walltime time.Duration `json:"walltime,omitempty"` // likewise, in nanoseconds
+	Avoid    string        `json:"avoid,omitempty"`    // a list of the nodes that have failed
+	AvoidAt  int           `json:"avoidAt,omitempty"`  // the index of the executor that has them
 }
 
 // key returns the Key of the attempt with that number.
@@ -108,6 +111,9 @@ func (w *work) adapted(at int, only []int) (*attempt, error) {
 
 func (a *attempt) request(r resources.Request) {
 	a.Job.Resources = r
+	if a.note.Avoid != "" && a.note.AvoidAt == a.Executor {
+		a.Job.AvoidNodes = append(slices.Clip(a.Job.AvoidNodes), a.note.Avoid)
+	}
 	if a.note.Walltime > 0 && a.Job.Pack.Walltime > 0 {
 		a.Job.Pack.Walltime = max(a.Job.Pack.Walltime, r.Walltime) // an allocation must hold one task
 	}

@@ -27,8 +27,8 @@ type Policy struct {
 	MaxWalltime time.Duration
 
 	// MaxWait, if set, moves a job that has not begun by then to a later executor, if one can run it. The job is
-	// canceled, and submitted again once that is final. A job that is Blocked moves at once, and one with
-	// dependencies stays with them.
+	// canceled, and submitted again once that is final. A job that is Blocked moves at once, also with no
+	// MaxWait if On has Quota. One with dependencies stays with them.
 	//
 	// A withdrawn job says so in its Status.Message, by which a restarted program tells it from one that someone else
 	// canceled. Google Batch, and a backend from outside muster, cannot keep that message. There a job that was
@@ -42,6 +42,8 @@ type Policy struct {
 	// crash of the local backend's process. Failures, and anyone else's cancel, stand. So does a cancel whose reason
 	// the backend cannot keep: see [executor.Plan.KeepsCancelReason].
 	Continue bool
+	// AvoidFailedNodes keeps later attempts off the nodes of one that ended as NodeFailure, while others can run them.
+	AvoidFailedNodes bool
 	// Detach leaves the job running when ctx ends, for a later Run of the same Key to find.
 	Detach bool
 

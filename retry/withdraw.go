@@ -17,7 +17,7 @@ const withdrawnReason = "withdrawn to run elsewhere, since it had not begun in t
 func begun(s executor.Status) bool { return s.State != executor.Pending || !s.Started.IsZero() }
 
 func (w *work) mayMove(a *attempt) bool {
-	return w.policy.MaxWait > 0 && a.Executor < len(w.on)-1 && len(a.Job.After) == 0
+	return (w.policy.MaxWait > 0 || slices.Contains(w.policy.On, executor.Quota)) && a.Executor < len(w.on)-1 && len(a.Job.After) == 0
 }
 
 // cancelState says whether this Run has asked for an attempt to be canceled.
@@ -43,7 +43,10 @@ func (w *work) awaitStart(ctx context.Context, a *attempt) (asked cancelState, e
 	next := submitted.Add(w.policy.MaxWait).Add(time.Second - 1).Truncate(time.Second)
 
 	for tries := 1; !begun(a.Status); tries++ {
-		limited, release := context.WithDeadline(ctx, next)
+		limited, release := ctx, func() {}
+		if w.policy.MaxWait > 0 || tries > 1 {
+			limited, release = context.WithDeadline(ctx, next)
+		}
 		err := w.watch(limited, a, func(s executor.Status) bool { return begun(s) || (s.Blocked && tries == 1) })
 		release()
 		if due := errors.Is(err, context.DeadlineExceeded) || (err == nil && !begun(a.Status)); ctx.Err() != nil || !due {
@@ -102,7 +105,7 @@ func (w *work) wasWithdrawn(ctx context.Context, a *attempt, asked cancelState) 
 		return true
 	}
 	onlyThisRun := !w.keyed || a.ours && asked == spared
-	if !w.mayMove(a) || onlyThisRun && asked != unanswered {
+	if !w.mayMove(a) || (onlyThisRun || w.policy.MaxWait == 0) && asked != unanswered {
 		return false
 	}
 	if plan, err := w.on[a.Executor].Plan(ctx, a.Job); err == nil && plan.KeepsCancelReason {

@@ -134,7 +134,7 @@ func (w *work) observe(a *attempt, s executor.Status) {
 	before := a.Status
 	a.Status = s
 	changed := before.State != s.State || before.Cause != s.Cause || before.Message != s.Message ||
-		before.Blocked != s.Blocked || before.Tasks != s.Tasks || before.Resumes != s.Resumes
+		before.Blocked != s.Blocked || before.Tasks != s.Tasks || before.Resumes != s.Resumes || !before.ExpectedStart.Equal(s.ExpectedStart)
 	if changed && w.policy.Notify != nil {
 		w.policy.Notify(a.Attempt)
 	}

@@ -50,7 +50,7 @@ func (h hardware) completed(ctx context.Context, detectGPUs bool, log *slog.Logg
 			return nil, ctx.Err()
 		}
 		if h.gpuErr != nil {
-			log.Warn("no GPUs were found", "error", h.gpuErr)
+			log.WarnContext(ctx, "no GPUs were found", "error", h.gpuErr)
 		}
 	}
 	_, restricted := os.LookupEnv(machine.VisibleDevices)
@@ -67,7 +67,7 @@ func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 }
 
 func (h *hardware) inventory(hostname string) resources.Inventory {
-	node := resources.NodeType{Name: hostname, Count: 1, Cores: h.cores, Memory: h.memory, Disk: h.disk}
+	node := resources.NodeType{Name: hostname, Count: 1, Cores: h.cores, Memory: h.memory, Disk: h.disk, GPUMemory: h.gpus.Memory}
 	for _, gpu := range h.gpus.Devices {
 		if node.GPUs == nil {
 			node.GPUs = map[string]int{}

@@ -2,6 +2,7 @@ package local
 
 import (
 	"container/list"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -14,6 +15,7 @@ import (
 type job struct {
 	*record.Job
 	serial     int64
+	caller     context.Context // Submit's, for log records
 	journal    *record.Journal // nil without a store
 	unrecorded bool            // the last write to the journal failed
 	files      files
@@ -70,7 +72,7 @@ func (b *backend) record(j *job, e record.Event) {
 func (b *backend) flush(j *job) {
 	err := j.journal.Flush()
 	if err != nil && !j.unrecorded {
-		b.log.Warn("a job's progress cannot be written to StateDir", "id", j.ID, "error", err)
+		b.log.WarnContext(j.caller, "a job's progress cannot be written to StateDir", "id", j.ID, "error", err)
 	}
 	switch j.unrecorded = err != nil; {
 	case j.unrecorded:

@@ -79,3 +79,14 @@ func (p *pool) deviceIDs(gpus machine.GPUs) []string {
 	}
 	return ids
 }
+
+// model returns that of the pool's GPUs, if they are all alike.
+func (p *pool) model(gpus machine.GPUs) (model string) {
+	for i, gpu := range p.gpus {
+		if i > 0 && gpus.Devices[gpu].Model != model {
+			return ""
+		}
+		model = gpus.Devices[gpu].Model
+	}
+	return model
+}

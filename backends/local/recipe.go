@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/resources"
 )
@@ -91,6 +92,9 @@ func within(dir, path string) string {
 }
 
 func (b *backend) checkFits(r *recipe, spec resources.Spec) error {
+	if _, avoided, _ := placement.Without(r.hardware.inventory(b.hostname), r.job.AvoidNodes); len(avoided) > 0 {
+		return refusal.Unsatisfiable("AvoidNodes", "names this machine, which is the only one", "leave it out")
+	}
 	all := newPool(r.hardware)
 	if _, whole := all.portion(r.need); whole && r.job.Resources.PPN <= all.cores {
 		return nil

@@ -73,7 +73,7 @@ func (b *backend) execute(r *run) ending {
 	r.tree, r.clock = tree, r.newClock(tree)
 	p := r.job.Progress(r.unit)
 	p.State, p.Cause, p.Message, p.Resumes, p.PID, p.Printed = executor.Running, "", "", r.turn, tree.PID(), [2]int64{}
-	if p.Started.IsZero() {
+	if p.GPUType = r.grant.model(r.recipe.hardware.gpus); p.Started.IsZero() {
 		p.Started = started
 	}
 	b.record(r.job, record.Event{Unit: r.unit, Progress: &p})
@@ -210,6 +210,7 @@ func (b *backend) finish(r *run, e ending) {
 // conclude returns where a unit stands after the run.
 func (r *run) conclude(p record.Progress, e ending) record.Progress {
 	p.State, p.ExitCode, p.Ended, p.PeakMemory = executor.Failed, e.ExitCode, time.Now(), max(p.PeakMemory, e.PeakMemory)
+	p.CPUTime += e.CPUTime
 	spec := r.recipe.job
 	resumes := spec.Resume != executor.Resume{}
 	asksForMore := e.Ending == proc.ByItself && e.fault == "" &&

@@ -3,10 +3,13 @@ package local
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/summary"
+	"github.com/muster/muster/internal/tally"
 )
 
 // view calls use, under a lock, with a job of this executor or else one from the store.
@@ -72,8 +75,49 @@ func (b *backend) Status(ctx context.Context, ids []executor.ID) ([]executor.Rep
 				reports[i].Err = err
 			}
 		}
+		b.addRunning(jobID, positions, reports)
 	}
 	return reports, nil
+}
+
+// addRunning adds to the reports about one job what its running processes have used, if this executor has them.
+func (b *backend) addRunning(id executor.ID, positions []int, reports []executor.Report) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	j := b.jobs[id]
+	for _, i := range positions {
+		s := &reports[i].Status
+		if j == nil || s.State != executor.Running {
+			continue
+		}
+		runs := j.runs
+		if _, task := s.ID.Split(); task >= 0 {
+			unit, _ := j.Unit(task)
+			runs = map[int]*run{unit: j.runs[unit]}
+		}
+		for _, r := range runs {
+			if r != nil && r.tree != nil {
+				used := r.tree.Usage()
+				tally.AddRunning(s, used.CPUTime, used.PeakMemory)
+			}
+		}
+	}
+}
+
+// argumentsName is that of the file with the tasks' arguments, which only a StateDir keeps.
+const argumentsName = "arguments"
+
+func (b *backend) Summary(_ context.Context, id executor.ID) (s summary.Summary, err error) {
+	var file string
+	var place int
+	err = b.viewUnit(id, func(j *record.Job, unit int, f files) {
+		s, file, place = summary.Summary{Command: j.Command, Dir: j.Dir}, f.named(argumentsName), unit
+	})
+	if err == nil && place >= 0 {
+		data, _ := os.ReadFile(file) // There is none if no task has arguments.
+		s.Arguments = summary.ArgumentsIn(data, place)
+	}
+	return s, err
 }
 
 // byJob groups the positions of the IDs, so that a job's record is read once for all its tasks.

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/summary"
 )
 
 func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error {
@@ -39,7 +40,7 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 	if r.hostfile, err = w.hostfile(b.hostname, r.job.Resources.Ranks); err != nil {
 		return err
 	}
-	j := b.newJob(checked, r, slices.ContainsFunc(states, func(s executor.State) bool { return !s.Done() }))
+	j := b.newJob(ctx, checked, r, slices.ContainsFunc(states, func(s executor.State) bool { return !s.Done() }))
 
 	b.publishing.RLock()
 	defer b.publishing.RUnlock()
@@ -64,7 +65,7 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 	return nil
 }
 
-func (b *backend) newJob(checked executor.CheckedJob, r *recipe, waits bool) *job {
+func (b *backend) newJob(ctx context.Context, checked executor.CheckedJob, r *recipe, waits bool) *job {
 	spec, w := r.job, b.workspace
 	serial := w.serial.Add(1)
 	j := &job{
@@ -72,8 +73,9 @@ func (b *backend) newJob(checked executor.CheckedJob, r *recipe, waits bool) *jo
 			ID: checked.ID(), Nonce: w.token + "-" + strconv.FormatInt(serial, 10), Owner: w.token, Host: b.hostname,
 			Fingerprint: checked.Fingerprint(), Key: spec.Key, Name: spec.Name, Labels: spec.Labels,
 			Resources: spec.Resources, Submitted: time.Now(), Stdout: r.stdout, Stderr: r.stderr, Tasks: spec.Only, Waits: waits,
+			Command: summary.Command(spec), Dir: r.dir,
 		}),
-		serial: serial, recipe: r,
+		serial: serial, recipe: r, caller: context.WithoutCancel(ctx),
 		need: r.need, limit: spec.Pack.Allocations * spec.Pack.Slots,
 	}
 	if b.store != nil {
@@ -99,6 +101,9 @@ func (b *backend) publish(ctx context.Context, j *job, after []executor.Dependen
 			}
 		}
 		return nil
+	}
+	if arguments := summary.Arguments(j.recipe.job); arguments != nil {
+		own = append(own, host.File{Path: argumentsName, Data: arguments})
 	}
 	for i, dep := range after {
 		if err := b.store.Depend(dep.ID, j.Header); err != nil {

@@ -3,9 +3,12 @@ package pbs_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
+	"github.com/muster/muster/internal/testing/loadtest"
 )
 
 func TestConformance(t *testing.T) {
@@ -23,5 +26,14 @@ func TestConformance(t *testing.T) {
 			Dir:     s.dir,
 			Timeout: s.patience,
 		})
+	})
+}
+
+func TestUsage(t *testing.T) {
+	everywhere(t, func(s *site) {
+		ex, err := pbs.New(s.opts)
+		require.NoError(s.T, err)
+		defer ex.Close()
+		loadtest.Check(s.T, ex)
 	})
 }

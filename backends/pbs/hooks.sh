@@ -31,6 +31,8 @@ _m_sched_hosts() {
 	fi
 }
 
+_m_sched_name_gpus() { :; }
+
 _m_sched_which_rank() {
 	_m_sched_rank=$_m_sched_given_rank
 	unset _m_sched_given_rank

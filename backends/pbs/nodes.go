@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/gpuname"
 	"github.com/muster/muster/resources"
 )
 
@@ -17,8 +18,9 @@ import (
 type machine struct {
 	resources.NodeType
 	gpus       int
-	models     []string // the names that its GPUs answer to
-	queue      string   // the only one that may use it
+	gpuMemory  resources.Bytes // of each
+	models     []string        // the names that its GPUs answer to
+	queue      string          // the only one that may use it
 	queueLists []string
 }
 
@@ -111,6 +113,8 @@ func proMachines(vnodes []entry, gpuResource string) (machines []machine) {
 			case !ok || strings.HasPrefix(value, "@"): // that is another vnode's
 			case resource == gpuResource:
 				m.models = append(m.models, commaList(value)...)
+			case resource == "gpu_mem":
+				m.gpuMemory = readSize(value)
 			case strings.EqualFold(resource, "qlist"):
 				m.queueLists = append(m.queueLists, commaList(value)...)
 			case value == "True":
@@ -123,6 +127,15 @@ func proMachines(vnodes []entry, gpuResource string) (machines []machine) {
 
 // nodeTypes groups like machines, under the name of the first. GPUs that answer to several names count under each.
 func nodeTypes(machines []machine) (types []resources.NodeType) {
+	// A job asks by model, so a model has the least memory that any of its devices has.
+	least := map[string]resources.Bytes{}
+	for _, m := range machines {
+		for _, model := range m.models {
+			if size := gpuname.Nominal(model, m.gpuMemory); size > 0 {
+				least[model] = min(cmp.Or(least[model], size), size)
+			}
+		}
+	}
 	index := map[string]int{}
 	for _, m := range machines {
 		models := []string{""}
@@ -136,11 +149,15 @@ func nodeTypes(machines []machine) (types []resources.NodeType) {
 			key := fmt.Sprintf("%d %d %d %q %q", t.Cores, (t.Memory+resources.GiB-1)/resources.GiB, m.gpus, model, t.Features)
 			if i, seen := index[key]; seen {
 				types[i].Count++
+				types[i].Names = append(types[i].Names, t.Name)
 				types[i].Memory = max(types[i].Memory, t.Memory)
 				continue
 			}
-			if t.Count = 1; m.gpus > 0 {
+			if t.Count, t.Names = 1, []string{t.Name}; m.gpus > 0 {
 				t.GPUs = map[string]int{model: m.gpus}
+			}
+			if size := least[model]; size > 0 && model != "" {
+				t.GPUMemory = map[string]resources.Bytes{model: size}
 			}
 			index[key] = len(types)
 			types = append(types, t)

@@ -42,7 +42,28 @@ func (s *server) Queue(ctx context.Context) ([]cluster.Row, error) {
 		return owner != user
 	})
 	s.waiters.set(waitersAmong(d, jobs))
-	return rowsOf(d, jobs), nil
+	return s.inZone(ctx, rowsOf(d, jobs)), nil
+}
+
+// inZone corrects the estimates, which qstat prints in its machine's time without naming the zone.
+func (s *server) inZone(ctx context.Context, rows []cluster.Row) []cluster.Row {
+	var offset *time.Time
+	for i, row := range rows {
+		if row.ExpectedStart.IsZero() {
+			continue
+		}
+		if offset == nil {
+			text, _ := s.query(ctx, "date", "+%z")
+			zone, _ := time.Parse("-0700", strings.TrimSpace(text))
+			offset = &zone
+		}
+		if _, seconds := offset.Zone(); offset.IsZero() {
+			rows[i].ExpectedStart = time.Time{}
+		} else {
+			rows[i].ExpectedStart = row.ExpectedStart.Add(-time.Duration(seconds) * time.Second)
+		}
+	}
+	return rows
 }
 
 func (s *server) torqueJobs(ctx context.Context, user string) ([]entry, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )
@@ -51,6 +52,11 @@ func (s *server) Render(ctx context.Context, job executor.Job, request resources
 	return r.render()
 }
 
+// ChooseGPUs never can: a request of PBS's names one model.
+func (*server) ChooseGPUs(job executor.Job, _ placement.Choice) (executor.Job, bool) {
+	return job, false
+}
+
 // renderer translates one request. It is pure.
 type renderer struct {
 	dialect     Dialect
@@ -76,6 +82,9 @@ func (r *renderer) render() (cluster.Rendering, error) {
 	r.readNative()
 	if r.request.Disk > 0 {
 		r.refusals.unsupported("Disk", "PBS has no standard resource for scratch space", "ask for the site's own in Job.Native")
+	}
+	if len(r.job.AvoidNodes) > 0 {
+		r.refusals.unsupported("AvoidNodes", "PBS cannot keep a job off a node", "ask for the nodes that you want by a feature, or by name in Job.Native")
 	}
 	switch {
 	case written:

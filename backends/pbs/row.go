@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
@@ -90,6 +91,7 @@ func rowOf(d Dialect, e entry) (row cluster.Row, ok bool) {
 	state := e.attrs["job_state"]
 	row.Name, row.Queue, row.Message = e.attrs["Job_Name"], e.attrs["queue"], strings.TrimSpace(e.attrs["comment"])
 	row.Phase, row.ExitCode, row.PeakMemory = phases[d][state], -1, e.size("resources_used.mem")
+	row.CPUTime = e.duration("resources_used.cput")
 	row.Origin = cmp.Or(e.attrs["Submit_arguments"], e.attrs["submit_args"])
 	starts := e.number("run_count")
 	if d == Torque {
@@ -102,6 +104,7 @@ func rowOf(d Dialect, e entry) (row cluster.Row, ok bool) {
 	switch row.Phase {
 	case cluster.Waiting:
 		row.Cause, row.Restarted = waitCause(d, e), starts > 0
+		row.ExpectedStart, _ = time.Parse(time.ANSIC, e.attrs["estimated.start_time"])
 		row.Blocked = row.Cause != executor.Held && row.Cause != executor.Upstream && strings.HasPrefix(row.Message, "Can Never Run")
 	case cluster.Running:
 		row.Restarted = starts > 1

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -45,4 +46,10 @@ func (d *dialect) fits(ctx context.Context, r resources.Request, queue string) b
 	}
 	inv, _ := d.Inventory(ctx)
 	return in(inv)
+}
+
+// checks reports whether jobs are held against the site's nodes before they are submitted.
+func (d *dialect) checks() bool {
+	inv := cmp.Or(d.given, d.discovered.Load())
+	return inv != nil && len(inv.Queues) > 0
 }

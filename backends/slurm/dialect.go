@@ -75,6 +75,9 @@ func (d *dialect) Submit(ctx context.Context, b cluster.Submission) (string, err
 	} else if option := ownOptionRefused(out, b.Options); option != "" {
 		err = fmt.Errorf("this sbatch does not take %s, which muster gives Slurm %s: %s",
 			option, cmp.Or(d.knownRelease().String(), "of an unknown release"), lastWords(out))
+	} else if e, ok := errors.AsType[*resources.Error](err); ok && e.Field == "Features" && d.checks() {
+		// Those of Resources have been checked against the site.
+		e.Field, e.Hint = nativeField, "check --constraint and --prefer against the nodes' features in Inventory"
 	}
 	return id, err
 }

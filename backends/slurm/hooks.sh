@@ -17,6 +17,8 @@ _m_sched_hosts() {
 	scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -x '[[:alnum:]_][[:alnum:]._-]*' | grep -Fxv -e "$SLURMD_NODENAME"
 }
 
+_m_sched_name_gpus() { scontrol show node "$SLURMD_NODENAME" | sed -n -E 's/^ *(Gres|ActiveFeatures)=//p' | tr ',:\n' '   '; }
+
 _m_sched_which_rank() { _m_sched_rank=$SLURM_PROCID; }
 
 _m_sched_confines() {
@@ -26,8 +28,12 @@ _m_sched_confines() {
 
 _m_sched_timed_out() { grep -qs "\*\*\* JOB ${2:+$SLURM_JOB_ID }.*DUE TO TIME LIMIT" "$1"; }
 
+# A requeue sends SIGTERM to all of the job's processes, and so it can end the very question.
 _m_sched_was_requeued() {
-	_m_sched_answer=$(squeue --all --noheader --states=all --jobs="$_m_sched_id" --Format='RestartCnt:|' 2>/dev/null)
+	for _m_sched_answer in first second third; do
+		_m_sched_answer=$(squeue --all --noheader --states=all --jobs="$_m_sched_id" --Format='RestartCnt:|' 2>/dev/null)
+		[ -z "$_m_sched_answer" ] || break
+	done
 	_m_sched_answer=${_m_sched_answer%%|*}
 	[ "${_m_sched_answer:-0}" -gt "$_m_sched_turn" ] 2>/dev/null
 }

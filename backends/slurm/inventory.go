@@ -93,6 +93,7 @@ func readNodes(output string) []nodeRow {
 		}
 		rows = append(rows, nodeRow{partition: f[1], hardware: strings.Join(f[2:], "|"), node: resources.NodeType{
 			Name:     f[0],
+			Names:    []string{f[0]},
 			Count:    1,
 			Cores:    cores,
 			Memory:   resources.Bytes(memory) * resources.MiB,
@@ -281,6 +282,7 @@ func groupNodes(rows []nodeRow) []resources.NodeType {
 	for _, row := range rows {
 		if i, seen := index[row.hardware]; seen {
 			types[i].Count++
+			types[i].Names = append(types[i].Names, row.node.Name)
 			continue
 		}
 		index[row.hardware] = len(types)

@@ -46,7 +46,7 @@ var owners = map[string]string{
 // obstacles gives the reason why each of these options cannot be had.
 var obstacles = map[string]string{
 	"wait":      "Submit returns at once; use executor.Run",
-	"test-only": "it submits nothing; use Plan",
+	"test-only": "it submits nothing; Plan and \"muster check\" hold a job against the site's limits",
 	"help":      "it submits nothing",
 	"usage":     "it submits nothing",
 	"version":   "it submits nothing",
@@ -129,6 +129,7 @@ func readNative(site release.Release, job executor.Job, request resources.Reques
 	for _, o := range options {
 		r.take(o)
 	}
+	r.avoid(job.AvoidNodes)
 	if r.stderr == "" && job.Stderr == "" {
 		r.stderr = r.stdout // as in sbatch
 	}
@@ -203,6 +204,8 @@ func (r *nativeReader) checkPlace(o getopt.Option) {
 		if ordered && strings.Contains(o.Value, "?") {
 			r.refuse(resources.ErrUnsupported, o, `has "?", which Slurm cannot combine with the order that After, Resume and Tasks need`, `use ","`)
 		}
+	case "hold":
+		r.note(o, `keeps the job waiting until you run "scontrol release" with its native ID`)
 	case "requeue":
 		if job.Written.Scheduler == "" {
 			r.note(o, "does not start the command again, as it starts at most once: use Resume or package retry")

@@ -13,11 +13,12 @@ import (
 //
 // Amounts per task, CPU and GPU are multiplied out; what the script does not state stays zero. An array becomes
 // Tasks that see SLURM_ARRAY_TASK_ID. InheritEnv is set unless --export says otherwise. Options outside the model,
-// and output files with a pattern, go to Job.Native. CR LF line ends and a byte-order mark are removed.
+// and output files with a pattern, go to Job.Native. Job.Written keeps the request as it was written, which is what
+// Slurm is given. CR LF line ends and a byte-order mark are removed.
 //
-// What sbatch would refuse or silently ignore is resources.ErrInvalid; a valid request with no per-node meaning is
-// resources.ErrUnsupported. Each problem is a *resources.Error with its Line, and the Job is then zero. A script
-// may have 4 MiB, and an array 200,000 tasks.
+// What sbatch would refuse or silently ignore is resources.ErrInvalid, and what muster cannot run, such as a
+// heterogeneous job, is resources.ErrUnsupported. Each problem is a *resources.Error with its Line, and the Job is then
+// zero. A script may have 4 MiB, and an array 200,000 tasks.
 func ParseScript(script string) (executor.Job, error) { return Parser{}.ParseScript(script) }
 
 // ParseArgs does what [ParseScript] does for the options of sbatch, salloc or srun. If args starts with one of those

@@ -43,7 +43,7 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 		}
 	}
 	request, notes := roundUp(request)
-	asked, gpuOption, prepare := request, cmp.Or(d.opts.GPUOption, "gres"), ""
+	asked, gpuOption, prepare := anyGPU(request), cmp.Or(d.opts.GPUOption, "gres"), ""
 	if d.opts.WholeNodes && !w.keeps("nodes") {
 		if asked.Memory, asked.Mode = 0, resources.Exclusive; d.opts.GPUOption == "" && request.GPU.Count > 0 {
 			if job.Queue == "" {

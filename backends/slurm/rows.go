@@ -18,7 +18,7 @@ import (
 const textEnd = "|=|"
 
 var queueCommand = []string{"squeue", "--me", "--all", "--array", "--states=all",
-	"--Format=JobArrayID:|,State:|,exit_code:|,RestartCnt:|,EndTime:|,Partition:|,SubmitTime:|,NodeList:|,Reason:" + textEnd + ",Command:" + textEnd + ",Name:|"}
+	"--Format=JobArrayID:|,State:|,exit_code:|,RestartCnt:|,EndTime:|,Partition:|,SubmitTime:|,NodeList:|,StartTime:|,Reason:" + textEnd + ",Command:" + textEnd + ",Name:|"}
 
 // historyCommand asks for duplicates, since a job's number may have been given out again.
 func historyCommand(site release.Release) []string {
@@ -43,17 +43,19 @@ func readQueue(out host.Output, clusterName string) ([]cluster.Row, error) {
 		return nil, unavailable("squeue: %s", lastWords(out))
 	}
 	var rows []cluster.Row
-	for _, entry := range entries(out.Stdout, 9) {
-		f := strings.SplitN(entry, "|", 9)
+	for _, entry := range entries(out.Stdout, 10) {
+		f := strings.SplitN(entry, "|", 10)
 		row, step, ok := identify(f[0], clusterName)
-		texts := strings.SplitN(f[8], textEnd, 3)
+		texts := strings.SplitN(f[9], textEnd, 3)
 		if !ok || step != "" || len(texts) < 3 {
 			continue
 		}
 		name, _, _ := strings.Cut(texts[2], "\n")
 		row.Restarted, row.Queue, row.Submitted = f[3] != "0", f[5], readTime(f[6])
 		row.Nodes, row.Origin, row.Name = readNodeList(f[7], clusterName), texts[1], strings.TrimSuffix(strings.TrimSpace(name), "|")
-		describe(&row, f[1], texts[0], f[2], f[4])
+		if describe(&row, f[1], texts[0], f[2], f[4]); f[1] == "PENDING" {
+			row.ExpectedStart = readTime(f[8])
+		}
 		rows = append(rows, row)
 	}
 	return rows, nil

@@ -13,11 +13,11 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-const header = "JOBID|STATE|EXIT_CODE|RESTART_COUNT|END_TIME|PARTITION|SUBMIT_TIME|NODELIST|REASON|=|COMMAND|=|NAME|\n"
+const header = "JOBID|STATE|EXIT_CODE|RESTART_COUNT|END_TIME|PARTITION|SUBMIT_TIME|NODELIST|START_TIME|REASON|=|COMMAND|=|NAME|\n"
 
 func queueRow(t *testing.T, state, exit, reason string) cluster.Row {
 	t.Helper()
-	rows, err := readQueue(host.Output{Stdout: header + "7|" + state + "|" + exit + "|0|N/A|cpu|N/A||" + reason + "|=||=|tag|\n"}, "")
+	rows, err := readQueue(host.Output{Stdout: header + "7|" + state + "|" + exit + "|0|N/A|cpu|N/A||N/A|" + reason + "|=||=|tag|\n"}, "")
 	require.NoError(t, err)
 	require.Len(t, rows, 1)
 	return rows[0]
@@ -118,14 +118,15 @@ func TestWaitingReasons(t *testing.T) {
 
 func TestQueueAmongOtherText(t *testing.T) {
 	rows, err := readQueue(host.Output{Stderr: "squeue: error: Ignoring obsolete FastSchedule=1 option.\n", Stdout: "Balance: 12 | 34\nCLUSTER: alpha\n" + header +
-		"16|PENDING|0|0|N/A|cpu|1798172800|c[1-2]|JobHeldUser|=|/two\nlines/0.job|=|a|b|=|c\nd|\n" +
-		"18+1|RUNNING|0|0|1798183683|cpu|N/A||None|=||=|heterogeneous|\n" +
-		"23_1|FAILED|256|0|1798172883|gpu|N/A||NonZeroExitCode|=||=|tag|\r\n" +
-		"23_[4-99%2]|PENDING|0|2|N/A|gpu|N/A||None|=||=|tag|\n"}, "alpha")
+		"16|PENDING|0|0|N/A|cpu|1798172800|c[1-2]|1798172900|JobHeldUser|=|/two\nlines/0.job|=|a|b|=|c\nd|\n" +
+		"18+1|RUNNING|0|0|1798183683|cpu|N/A||N/A|None|=||=|heterogeneous|\n" +
+		"23_1|FAILED|256|0|1798172883|gpu|N/A||N/A|NonZeroExitCode|=||=|tag|\r\n" +
+		"23_[4-99%2]|PENDING|0|2|N/A|gpu|N/A||N/A|None|=||=|tag|\n"}, "alpha")
 	require.NoError(t, err)
 	assert.Equal(t, []cluster.Row{
 		{ID: "16;alpha", SubmissionID: "16;alpha", Element: -1, Name: "a|b|=|c", Origin: "/two\nlines/0.job", Queue: "cpu",
-			Submitted: time.Unix(1798172800, 0), Nodes: "c[1-2];alpha", Cause: executor.Held, Message: "JobHeldUser", ExitCode: -1},
+			Submitted: time.Unix(1798172800, 0), Nodes: "c[1-2];alpha", Cause: executor.Held, Message: "JobHeldUser", ExitCode: -1,
+			ExpectedStart: time.Unix(1798172900, 0)},
 		{ID: "23_1;alpha", SubmissionID: "23;alpha", Element: 1, Name: "tag", Queue: "gpu", Phase: cluster.Ended, Message: "FAILED",
 			ExitCode: 1, Ended: time.Unix(1798172883, 0)},
 		{ID: "23_[4-99%2];alpha", SubmissionID: "23;alpha", Element: -1, Name: "tag", Queue: "gpu", Cause: executor.Queued,
@@ -197,7 +198,7 @@ func TestExplain(t *testing.T) {
 }
 
 func FuzzReaders(f *testing.F) {
-	f.Add(header + "23_1|FAILED|256|0|1798172883|gpu|N/A||NonZeroExitCode|=||=|tag|\n")
+	f.Add(header + "23_1|FAILED|256|0|1798172883|gpu|N/A||N/A|NonZeroExitCode|=||=|tag|\n")
 	f.Add("9|COMPLETED|0:0|1||cpu|1|c1|old|sbatch x\n9.batch|COMPLETED|0:0|1|4K||1|c1|batch\n")
 	f.Add("PartitionName=p TotalNodes=1\ng1|p|8|32000|0|gpu:a:4(S:0,1),no_consume|x,y|\n")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -28,6 +28,8 @@ func (d *dialect) Terms(job executor.Job) policy.Terms {
 			t.Account = cmp.Or(t.Account, o.Value)
 		case "qos":
 			t.QOS = cmp.Or(t.QOS, o.Value)
+		case "exclude":
+			t.Exclude = cmp.Or(t.Exclude, o.Value)
 		}
 	}
 	return t

@@ -25,14 +25,16 @@ type console struct {
 func newConsole(stdout, stderr io.Writer) *console {
 	c := &console{stdout: stdout, stderr: stderr}
 	if fd, ok := terminal(stderr); ok {
-		c.width = func() int {
-			if width, _, err := term.GetSize(fd); err == nil && width > 0 {
-				return width
-			}
-			return 80
-		}
+		c.width = func() int { return terminalWidth(fd) }
 	}
 	return c
+}
+
+func terminalWidth(fd int) int {
+	if width, _, err := term.GetSize(fd); err == nil && width > 0 {
+		return width
+	}
+	return 80
 }
 
 func terminal(w io.Writer) (fd int, ok bool) {

@@ -16,7 +16,7 @@ var schedulerFlags = map[string]string{
 	"cpus": "cores", "cpus-per-task": "cores", "ppn": "cores", "n": "ranks", "ntasks": "ranks", "ntasks-per-node": "ranks",
 	"mem-per-cpu": "memory", "tmp": "disk", "gpu": "gpus", "gres": "gpus", "gpus-per-node": "gpus", "walltime": "time",
 	"C": "feature", "constraint": "feature", "exclusive": "mode", "chdir": "dir", "export": "env", "array": "tasks",
-	"dependency": "after", "reservation": "native", "pack": "allocations", "j": "slots", "retry": "retries",
+	"x": "avoid", "exclude": "avoid", "dependency": "after", "reservation": "native", "pack": "allocations", "j": "slots", "retry": "retries",
 }
 
 // explainFlag adds to the error of an unknown flag what may have been meant.
@@ -26,6 +26,9 @@ func explainFlag(cmd *cobra.Command, err error) error {
 		return err
 	}
 	typed := unknown.GetSpecifiedName()
+	if run, _, _ := cmd.Root().Find([]string{"run"}); cmd.Name() == "submit" && run.Flags().Lookup(typed) != nil {
+		return fmt.Errorf("--%s needs muster to stay and follow the job: use \"muster run\"", typed)
+	}
 	meant := cmd.Flags().Lookup(schedulerFlags[typed])
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if meant == nil && len(typed) > 2 && (strings.HasPrefix(flag.Name, typed) || typed == flag.Name+"s") {
@@ -48,7 +51,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 // fieldFlags gives the flag that sets each field, since the library's errors name fields.
 var fieldFlags = map[string]string{
 	"Nodes": "nodes", "PPN": "cores", "Ranks": "ranks", "Memory": "memory", "Disk": "disk", "Mode": "mode", "Walltime": "time",
-	"GPU": "gpus", "GPU.Count": "gpus", "GPU.Type": "gpus", "GPU.Mode": "gpu-mode", "Features": "feature",
+	"GPU": "gpus", "GPU.Count": "gpus", "GPU.Type": "gpus", "GPU.Mode": "gpu-mode", "GPU.Memory": "gpu-memory",
+	"AvoidNodes": "avoid", "Features": "feature",
 	"Queue": "queue", "Account": "account", "QOS": "qos", "Native": "native", "Name": "name", "Key": "key", "Labels": "label", "Env": "env",
 	"Dir": "dir", "Stdout": "stdout", "Stderr": "stderr", "EachRank": "each-rank", "Image": "image", "Mounts": "mount",
 	"Tasks": "tasks", "Only": "only", "Pack": "slots", "Pack.Allocations": "allocations", "Pack.Slots": "slots",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/resources"
@@ -78,6 +79,9 @@ func mode(text string) (resources.Mode, error) {
 
 func parseGPUs(text string) (resources.GPU, error) {
 	colon := strings.LastIndex(text, ":")
+	if colon < 0 && strings.ContainsFunc(text, unicode.IsLetter) {
+		return resources.GPU{Count: 1, Type: text}, nil
+	}
 	n, err := count(text[colon+1:])
 	if err != nil {
 		return resources.GPU{}, errors.New("write a number, or a model and a number as in a100:2")

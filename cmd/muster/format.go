@@ -26,15 +26,26 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
 }
 
-// printColumns writes a heading and rows, without the columns that no row fills.
-func (a *app) printColumns(rows [][]string) error {
+func dropEmptyColumns(rows [][]string) {
 	for i := len(rows[0]) - 1; i >= 0; i-- {
 		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[i] != "" }) {
-			for r := range rows {
-				rows[r] = slices.Delete(rows[r], i, i+1)
-			}
+			dropColumn(rows, i)
 		}
 	}
+}
+
+// dropColumn does nothing for the column -1.
+func dropColumn(rows [][]string, i int) {
+	for r := range rows {
+		if i >= 0 {
+			rows[r] = slices.Delete(rows[r], i, i+1)
+		}
+	}
+}
+
+// printColumns writes a heading and rows, without the columns that no row fills.
+func (a *app) printColumns(rows [][]string) error {
+	dropEmptyColumns(rows)
 	t := a.table()
 	for _, row := range rows {
 		t.row(row...)
@@ -104,6 +115,14 @@ func span(d time.Duration) string {
 	return text
 }
 
+// briefly is span with the fractions of a time that is short.
+func briefly(d time.Duration) string {
+	if d < 10*time.Second {
+		return strconv.FormatFloat(d.Round(10*time.Millisecond).Seconds(), 'f', -1, 64) + "s"
+	}
+	return span(d)
+}
+
 func timestamp(t time.Time) string {
 	if t.IsZero() {
 		return ""
@@ -128,6 +147,9 @@ func describeResources(r resources.Request) string {
 	parts.add(r.Memory > 0, r.Memory.String()+" memory")
 	parts.add(r.Disk > 0, r.Disk.String()+" disk")
 	parts.add(r.GPU.Count > 0, plural(r.GPU.Count, strings.Join(strings.Fields(string(r.GPU.Mode)+" "+r.GPU.Type+" GPU"), " ")))
+	if r.GPU.Memory > 0 {
+		parts[len(parts)-1] += " of at least " + r.GPU.Memory.String()
+	}
 	if r.Nodes > 1 {
 		parts[len(parts)-1] += " on each of " + plural(r.Nodes, "node")
 	}
@@ -167,7 +189,7 @@ func describeCounts(c executor.Counts) string {
 	if total(c) == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%d/%d done", ended(c), total(c))
+	text := fmt.Sprintf("%d/%d done", c.Succeeded+c.Failed, total(c))
 	for _, part := range []struct {
 		n     int
 		state executor.State

@@ -47,7 +47,10 @@ func addResourceFlags(cmd *cobra.Command) *jobFlags {
 	option(f, "ranks N", "processes per node", count, func(j *job, n int) { j.Resources.Ranks = n })
 	option(f, "memory,m SIZE", "memory per node, such as 4G", resources.ParseBytes, func(j *job, b resources.Bytes) { j.Resources.Memory = b })
 	option(f, "disk SIZE", "scratch space per node", resources.ParseBytes, func(j *job, b resources.Bytes) { j.Resources.Disk = b })
-	option(f, "gpus,g [MODEL:]N", "GPUs per node, such as 1 or a100:2", parseGPUs, setGPUs)
+	option(f, "gpus,g [MODEL:]N", "GPUs per node, such as 1, a100:2 or 'a100|h100:1'", parseGPUs, setGPUs)
+	option(f, "gpu-memory SIZE", "any model with this much memory, such as 40G", resources.ParseBytes, func(j *job, b resources.Bytes) {
+		j.Resources.GPU.Memory, j.Resources.GPU.Count = b, max(j.Resources.GPU.Count, 1)
+	})
 	option(f, "gpu-mode MODE", "shared or exclusive GPUs", mode, func(j *job, m resources.Mode) { j.Resources.GPU.Mode = m })
 	option(f, "mode MODE", "shared or exclusive nodes", mode, func(j *job, m resources.Mode) { j.Resources.Mode = m })
 	option(f, "time,t TIME", "walltime, such as 90m or 03:00:00", resources.ParseWalltime, func(j *job, d time.Duration) { j.Resources.Walltime = d })
@@ -56,6 +59,7 @@ func addResourceFlags(cmd *cobra.Command) *jobFlags {
 			j.Resources.Features = nil
 		}
 	})
+	option(f, "avoid NODE", "never run on this node (repeatable)", named, func(j *job, s string) { j.AvoidNodes = append(j.AvoidNodes, s) })
 	option(f, "queue,q NAME", "queue or partition", verbatim, func(j *job, s string) { j.Queue = s })
 	option(f, "account,A NAME", "account to charge", verbatim, func(j *job, s string) { j.Account = s })
 	option(f, "qos NAME", "quality of service", verbatim, func(j *job, s string) { j.QOS = s })

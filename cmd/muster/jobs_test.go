@@ -76,7 +76,7 @@ func TestTasksOfAJob(t *testing.T) {
 	u.ok("cancel plate.2")
 	assert.Equal(t, executor.Counts{Succeeded: 1, Failed: 1, Canceled: 1}, u.statuses("--wait plate")[0].Tasks)
 	assert.Regexp(t, `^ID .*\n`+id+`\.1 .* failed .* exit code 3\n$`, u.ok("status --tasks --state failed plate"))
-	u.fails(exitFailure, id+".0", "logs plate")
+	assert.Equal(t, "zero\nbegun\n", u.muster("logs plate").stdout)
 }
 
 func TestStatusJSON(t *testing.T) {
@@ -131,7 +131,7 @@ func TestCompletionAndHelp(t *testing.T) {
 
 	manual, err := os.ReadFile("../../docs/command.md")
 	require.NoError(t, err)
-	for _, name := range strings.Fields("check plan inventory run submit shell status logs cancel forget") {
+	for _, name := range strings.Fields("check plan inventory run submit shell status logs usage signal cancel forget") {
 		help := u.ok(name + " --help")
 		assert.Contains(t, help, "Examples:\n  ", name)
 		for _, line := range lines(help) {

@@ -31,7 +31,12 @@ func (p *progress) show(s executor.Status) {
 			p.notef("waiting (%s)", reason(s))
 			if p.waited = true; s.Blocked {
 				p.notef("it cannot start as it is: it asks for more than a limit allows")
+			} else if s.Cause == executor.Held && len(s.NativeIDs) > 0 {
+				p.notef("it waits until it is released: scontrol release %[1]s, or on PBS qrls %[1]s", s.NativeIDs[len(s.NativeIDs)-1])
 			}
+		}
+		if !s.ExpectedStart.IsZero() && !s.ExpectedStart.Equal(before.ExpectedStart) {
+			p.notef("expected to start at %s, in %s", timestamp(s.ExpectedStart), span(time.Until(s.ExpectedStart)))
 		}
 	case executor.Running:
 		if s.Resumes > before.Resumes {

@@ -34,6 +34,7 @@ func addRetryFlags(cmd *cobra.Command) *retryFlags {
 	flags.Var(into(&r.policy.MaxWalltime, "TIME", resources.ParseWalltime), "max-time", "when time runs out, retry with double, up to this")
 	flags.Var(onto(&r.fallbacks, "SITE"), "fallback", "where to run if those before cannot (repeatable)")
 	flags.Var(into(&r.policy.MaxWait, "TIME", resources.ParseWalltime), "max-wait", "move to the next fallback after waiting this long")
+	flags.BoolVar(&r.policy.AvoidFailedNodes, "avoid-failed-nodes", false, "retry on other nodes than one that has failed")
 	flags.BoolVar(&r.policy.Again, "again", false, "with --key, run again what failed last time")
 	flags.BoolVar(&r.policy.Continue, "continue", false, "with --key, run again what Ctrl-C or a crash interrupted")
 	completeWith(cmd, "retry-on", retriable...)
@@ -47,7 +48,7 @@ func (r *retryFlags) wanted() bool {
 }
 
 func (r *retryFlags) impliesRetries() bool {
-	return len(r.causes) > 0 || r.policy.MaxMemory > 0 || r.policy.MaxWalltime > 0 || len(r.fallbacks) > 0
+	return len(r.causes) > 0 || r.policy.AvoidFailedNodes || r.policy.MaxMemory > 0 || r.policy.MaxWalltime > 0 || len(r.fallbacks) > 0
 }
 
 func (r *retryFlags) policyFor(job executor.Job) (retry.Policy, error) {

@@ -175,7 +175,7 @@ func TestTerminalShowsABarAndTakesCtrlC(t *testing.T) {
 	r := p.end()
 	assert.Equal(t, 130, r.code)
 	assert.Contains(t, r.stdout, "\rfirst\r\n", "output replaces the bar")
-	assert.Contains(t, r.stdout, "muster: 4/4 done, 1 failed, 2 canceled")
+	assert.Contains(t, r.stdout, "muster: 2/4 done, 1 failed, 2 canceled")
 }
 
 func TestMistakes(t *testing.T) {
@@ -188,7 +188,7 @@ func TestMistakes(t *testing.T) {
 		"run --partition gpu -- true": "Did you mean --queue?",
 		"run -m 4 -- true":            `write "4M" or "4G"`,
 		"run -t 10:00 -- true":        "-t, --time",
-		"run -g a100 -- true":         "as in a100:2",
+		"run -g a100:x -- true":       "as in a100:2",
 		"run -c 64 -- true":           "muster: --cores: no node has 64 cores",
 		"run --resume 2 -- true":      "set --time",
 		"run --slots 2 -- true":       "set --tasks",

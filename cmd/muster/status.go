@@ -12,37 +12,13 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/series"
+	"github.com/muster/muster/internal/summary"
 )
 
-var states = []string{
-	string(executor.Pending), string(executor.Running), string(executor.Succeeded), string(executor.Failed), string(executor.Canceled),
-}
-
-// addFilterFlags declares the flags that choose among jobs.
-func addFilterFlags(cmd *cobra.Command) *executor.Filter {
-	filter := &executor.Filter{}
-	cmd.Flags().Var(parsedValue{"STATES", func(list string) error {
-		names, err := someOf(states)(list)
-		for _, name := range names {
-			filter.States = append(filter.States, executor.State(name))
-		}
-		return err
-	}}, "state", "only jobs in these states, such as pending,running")
-	cmd.Flags().Var(parsedValue{"NAME=VALUE", func(text string) error {
-		p, err := parsePair(text)
-		filter.Labels = p.into(filter.Labels)
-		return err
-	}}, "label", "only jobs with this label (repeatable)")
-	completeWith(cmd, "state", states...)
-	return filter
-}
-
-func selects(f executor.Filter) bool { return len(f.States)+len(f.Labels) > 0 }
-
 type statusQuery struct {
-	names       []string
-	filter      executor.Filter
-	tasks, wait bool
+	names            []string
+	filter           selection
+	tasks, wait, all bool
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -51,14 +27,16 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show jobs, and why they wait or failed",
 		Long:  "Show all jobs, or some. One job is shown in full.\n\n" + jobNaming,
 		Example: `  muster status --state pending,running
+  muster status --since 2h
   muster status --tasks --state failed JOB
   muster status --wait --json JOB`,
 		ValidArgsFunction: a.completeJobs,
 	}
 	var q statusQuery
-	filter := addFilterFlags(cmd)
+	filter := addSelectionFlags(cmd)
 	cmd.Flags().BoolVar(&q.tasks, "tasks", false, "show the tasks of the job")
 	cmd.Flags().BoolVar(&q.wait, "wait", false, "wait until all have ended, and fail unless all succeeded")
+	cmd.Flags().BoolVar(&q.all, "all", false, "on a terminal, show the jobs that ended long ago too")
 	a.offerJSON(cmd)
 	withSites := a.offerFallbacks(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -66,7 +44,7 @@ func (a *app) statusCommand() *cobra.Command {
 		switch {
 		case q.tasks && len(args) != 1:
 			return usagef("--tasks needs one JOB")
-		case !q.tasks && len(args) > 0 && selects(q.filter):
+		case !q.tasks && len(args) > 0 && q.filter.narrows():
 			return usagef("give JOBs or a filter, not both")
 		}
 		return withSites(func(all sites) error { return a.status(cmd.Context(), all, q) })
@@ -84,7 +62,9 @@ func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
 	case a.json:
 		printErr = a.printJSON(forJSON(statuses))
 	case len(q.names) == 1 && !q.tasks:
-		printErr = a.printDetails(statuses[0])
+		printErr = a.printDetails(statuses[0], all.summary(ctx, statuses[0].ID))
+	case a.tableWidth() > 0 && len(q.names) == 0 && !q.filter.narrows() && !q.all && !q.wait:
+		printErr = a.printRecent(statuses)
 	default:
 		printErr = a.printStatuses(statuses)
 	}
@@ -97,7 +77,7 @@ func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
 // run returns the statuses that can be had, and the errors of the rest.
 func (q statusQuery) run(ctx context.Context, all sites) (statuses []executor.Status, err error) {
 	if len(q.names) == 0 {
-		if statuses, err = all[0].list(ctx, q.filter); q.wait && len(statuses) > 0 {
+		if statuses, err = q.filter.at(ctx, all[0]); q.wait && len(statuses) > 0 {
 			ended, waitErr := executor.Wait(ctx, all[0], idsOf(statuses)...)
 			return ended, errors.Join(err, waitErr)
 		}
@@ -120,7 +100,8 @@ func (q statusQuery) run(ctx context.Context, all sites) (statuses []executor.St
 		err = errors.Join(err, waitErr, againErr)
 	}
 	if q.tasks && err == nil {
-		return all.tasks(ctx, targets[0], q.filter)
+		statuses, err = all.tasks(ctx, targets[0], q.filter.Filter)
+		return slices.DeleteFunc(statuses, q.filter.rejects), err
 	}
 	return statuses, errors.Join(unresolved, err)
 }
@@ -133,37 +114,17 @@ func idsOf(statuses []executor.Status) []executor.ID {
 	return ids
 }
 
-func (a *app) printStatuses(statuses []executor.Status) error {
-	if len(statuses) == 0 {
-		fmt.Fprintln(a.stderr, "muster: nothing to show")
-		return nil
-	}
-	rows := [][]string{{"ID", "NATIVE", "NAME", "STATE", "QUEUE", "TIME", "DETAIL"}}
-	for _, s := range statuses {
-		detail := reason(s)
-		if ended(s.Tasks)+s.Tasks.Running > 0 {
-			detail = describeCounts(s.Tasks)
-		} else if detail == "" && s.State == executor.Running {
-			detail = strings.TrimSpace(onNodes(s))
+// summary is empty where it cannot be had, since the status is worth showing without it.
+func (all sites) summary(ctx context.Context, id executor.ID) summary.Summary {
+	for _, s := range all {
+		if found, err := summary.Of(ctx, s, id); err == nil {
+			return found
 		}
-		rows = append(rows, []string{
-			a.tableID(s.ID), shorten(strings.Join(s.NativeIDs, ","), 12), shorten(s.Name, 24), string(s.State), s.Queue, runTime(s), shorten(detail, 60),
-		})
 	}
-	return a.printColumns(rows)
+	return summary.Summary{}
 }
 
-// tableID leaves room on a terminal for what matters more. Every command takes the short form.
-func (a *app) tableID(id executor.ID) string {
-	const letters = 8
-	if _, onScreen := terminal(a.stdout); !onScreen {
-		return string(id)
-	}
-	job, _ := id.Split()
-	return string(job[:letters] + id[len(job):])
-}
-
-func (a *app) printDetails(s executor.Status) error {
+func (a *app) printDetails(s executor.Status, job summary.Summary) error {
 	t := a.table()
 	t.detail("ID", string(s.ID))
 	t.detail("Name", s.Name)
@@ -173,6 +134,9 @@ func (a *app) printDetails(s executor.Status) error {
 			t.detail("Label", name+"="+s.Labels[name])
 		}
 	}
+	t.detail("Command", job.Command)
+	t.detail("Arguments", job.Arguments)
+	t.detail("Directory", job.Dir)
 	t.detail("State", outcome(s))
 	if s.State.Done() && s.ExitCode >= 0 {
 		t.detail("Exit code", fmt.Sprint(s.ExitCode))
@@ -182,13 +146,21 @@ func (a *app) printDetails(s executor.Status) error {
 	t.detail("Native IDs", strings.Join(s.NativeIDs, " "))
 	t.detail("Queue", s.Queue)
 	t.detail("Resources", describeResources(s.Resources))
+	if job.Allocation.Nodes > 0 {
+		t.detail("Each allocation", describeResources(job.Allocation))
+	}
+	t.detail("GPU model", s.GPUType)
 	t.detail("Nodes", strings.Join(s.Nodes, " "))
 	t.detail("Machine type", s.MachineType)
 	t.detail("Zone", s.Zone)
 	t.detail("Submitted", timestamp(s.Submitted))
+	t.detail("Expected start", timestamp(s.ExpectedStart))
 	t.detail("Started", timestamp(s.Started))
 	t.detail("Ended", timestamp(s.Ended))
 	t.detail("Run time", runTime(s))
+	if s.CPUTime > 0 {
+		t.detail("CPU time", briefly(s.CPUTime))
+	}
 	t.detail("Peak memory", roughly(s.PeakMemory))
 	return t.Flush()
 }

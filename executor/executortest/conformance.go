@@ -67,9 +67,9 @@ func Conformance(t *testing.T, s Suite) {
 		t.Fatal("the simplest job failed, so the other checks were not run")
 	}
 
-	checks := inTier("LifeCycle", jobChecks, keyChecks, observerChecks, taskChecks, afterChecks, resumeChecks)
+	checks := inTier("LifeCycle", jobChecks, placeChecks, keyChecks, observerChecks, taskChecks, afterChecks, resumeChecks)
 	if !s.LifeCycleOnly {
-		checks = append(inTier("Processes", endingChecks, supervisionChecks, rankChecks, textChecks, environmentChecks), checks...)
+		checks = append(inTier("Processes", endingChecks, supervisionChecks, rankChecks, textChecks, environmentChecks, usageChecks), checks...)
 	}
 	// t.Parallel would allow only as many checks as there are cores, though they do little but wait.
 	var group errgroup.Group
@@ -126,5 +126,6 @@ var (
 	useResume      = feature{[]string{"Resume"}, func(c executor.Capabilities) bool { return c.Resume }}
 	useGrace       = feature{[]string{"Grace"}, func(c executor.Capabilities) bool { return c.Grace }}
 	useSignal      = feature{[]string{"Signal", "signal"}, func(c executor.Capabilities) bool { return c.Signal }}
+	useAvoidNodes  = feature{[]string{"AvoidNodes"}, func(c executor.Capabilities) bool { return c.AvoidNodes }}
 	useSetup       = feature{[]string{"Setup"}, func(executor.Capabilities) bool { return false }}
 )

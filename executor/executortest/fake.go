@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/resources"
 )
 
 // Fake is an executor that runs nothing: [Options.Outcome] says what becomes of each job. It sits behind the real
@@ -51,6 +52,10 @@ type Options struct {
 	// Calls are made one at a time, so it can keep count without a lock. It must not block, change the job, or call
 	// any method of the fake but Jobs and Outage.
 	Outcome func(job executor.Job, task int) Outcome
+
+	// Ended, if set, is called as a job without tasks, or a task, becomes final, before anybody can see that. It is the
+	// place to write the files that the job would have. The rules for Outcome hold for it too.
+	Ended func(job executor.Job, task int, status executor.Status)
 }
 
 // Outcome is what becomes of one run of a command. The zero value is success, at once.
@@ -70,6 +75,15 @@ type Outcome struct {
 	Message string
 	// Stdout and Stderr are added to its logs at the end of Wait.
 	Stdout, Stderr string
+
+	// ExpectedWait, if set, gives it a Status.ExpectedStart that much after it begins to wait.
+	ExpectedWait time.Duration
+	// Nodes is where it runs, as in "c1" or "c[1-4]". GPUType is the model that it gets; empty means the first that it
+	// accepts.
+	Nodes, GPUType string
+	// CPUTime and PeakMemory are what it has used when its Run ends. Turns add up as on any backend.
+	CPUTime    time.Duration
+	PeakMemory resources.Bytes
 }
 
 // New returns a fake with a scheduler of its own. Both stop when the test ends.
@@ -82,6 +96,7 @@ func New(t testing.TB, opts Options) *Fake {
 	}
 	t.Helper()
 	s := newScheduler(opts.Outcome)
+	s.ended = opts.Ended
 	t.Cleanup(s.stop)
 	return connect(t, s, opts)
 }

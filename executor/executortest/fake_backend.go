@@ -29,7 +29,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 		Name: "fake", NativeKeys: []string{"fake", "slurm", "torque", "pbspro"},
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true, Tasks: true,
-		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true,
+		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true, AvoidNodes: true, ChoosesGPUs: true,
 		FitsItself: b.opts.Site.Inventory == nil,
 		Poll:       time.Minute, // every change is notified
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/gpuname"
+	"github.com/muster/muster/internal/hostlist"
 )
 
 // terminated is the exit code of a command that SIGTERM ended.
@@ -29,6 +31,12 @@ func (r *run) move(state executor.State, cause executor.Cause, message string) {
 	from := r.status.State
 	r.status.State, r.status.Cause, r.status.Message = state, cause, message
 	r.status.Blocked = state == executor.Pending && r.outcome.Blocked
+	if r.status.ExpectedStart = (time.Time{}); state == executor.Pending && r.outcome.ExpectedWait > 0 {
+		r.status.ExpectedStart = r.job.scheduler.now.Add(r.outcome.ExpectedWait)
+	}
+	if ended := r.job.scheduler.ended; ended != nil && state.Done() {
+		ended(r.job.submitted, r.task, r.status)
+	}
 	r.job.moved(r, from)
 }
 
@@ -71,6 +79,8 @@ func (r *run) start() {
 		r.status.Resumes++
 	}
 	r.print()
+	r.status.Nodes, _ = hostlist.Expand(o.Nodes)
+	r.status.GPUType = cmp.Or(o.GPUType, gpuname.Split(r.status.Resources.GPU.Type)[0])
 	r.move(executor.Running, "", "")
 	r.left, r.endTurn = o.Run, func() { r.conclude(o.Cause, o.ExitCode, o.Message) }
 	if limit := cmp.Or(r.status.Resources.Walltime, r.job.checked.Pack.Walltime); limit > 0 && o.Run > limit {
@@ -86,6 +96,7 @@ func (r *run) proceed() {
 	start := r.starts
 	r.later(r.left, func() {
 		if start == r.starts && !r.stopped {
+			r.status.CPUTime, r.status.PeakMemory = r.status.CPUTime+r.outcome.CPUTime, max(r.status.PeakMemory, r.outcome.PeakMemory)
 			r.endTurn()
 		}
 	})

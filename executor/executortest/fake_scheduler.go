@@ -15,6 +15,7 @@ import (
 // the time alone, and not on whether a timer's goroutine has run yet.
 type scheduler struct {
 	decide func(executor.Job, int) Outcome
+	ended  func(executor.Job, int, executor.Status) // may be nil
 	// These two have locks of their own, since decide may use them.
 	history history
 	outage  outage

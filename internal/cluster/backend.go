@@ -11,7 +11,9 @@ import (
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
+	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/resources"
 )
 
@@ -58,12 +60,21 @@ func (b *backend) Capabilities() executor.Capabilities {
 		Name: b.opts.Name, NativeKeys: b.opts.NativeKeys, Poll: b.opts.Poll, PackAllocates: true, QOS: b.opts.QOS,
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true, Native: true,
-		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true,
+		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true, AvoidNodes: true,
 	}
 }
 
 // Terms tells the core what the job's native options say of its account and its QOS.
 func (b *backend) Terms(job executor.Job) policy.Terms { return b.dialect.Terms(job) }
+
+// ChooseGPUs lets the core leave the choice among models to the scheduler.
+func (b *backend) ChooseGPUs(job executor.Job, c placement.Choice) (executor.Job, bool) {
+	return b.dialect.ChooseGPUs(job, c)
+}
+
+func (b *backend) Summary(ctx context.Context, id executor.ID) (summary.Summary, error) {
+	return b.store.Summary(ctx, id)
+}
 
 func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 	return b.dialect.Inventory(ctx)

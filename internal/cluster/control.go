@@ -44,7 +44,7 @@ func (b *backend) Cancel(ctx context.Context, ids []executor.ID) error {
 		if b.resender.add(c.queued...); ctx.Err() != nil {
 			return ctx.Err()
 		}
-		b.log.Warn("the scheduler has not heard of a cancel yet", "error", err)
+		b.log.WarnContext(ctx, "the scheduler has not heard of a cancel yet", "error", err)
 		for _, id := range c.queued {
 			if c.unrecorded[id] != nil {
 				c.errs.add(id, errors.Join(err, c.unrecorded[id]))

@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
@@ -27,6 +28,9 @@ type Dialect interface {
 
 	// Terms returns the job's queue, account and QOS, wherever in the job they are named. It is pure.
 	Terms(job executor.Job) policy.Terms
+
+	// ChooseGPUs adds to a job, whose GPU.Type lists models, what lets it start on any of them, or reports that it cannot.
+	ChooseGPUs(job executor.Job, c placement.Choice) (executor.Job, bool)
 
 	// Route returns the queue to which the site's plugin would send a job with those options, or "" if that leaves the
 	// job to the default queue or has none for it. It is called only where Inventory.Routes is set.
@@ -132,6 +136,7 @@ type Rendering struct {
 	//	identify         sets _m_sched_id to the Row.ID of this job or element, _m_sched_element to its array index
 	//	                 and _m_sched_queue to its queue
 	//	hosts            prints each of the job's nodes once, one to a line, this one first
+	//	name_gpus        prints, on one line, words among which is the model of this node's GPUs; or nothing
 	//	which_rank       under Launcher: sets _m_sched_rank, from 0
 	//	confines GROUP   succeeds if that control group holds this job alone
 	//	timed_out LOG O  succeeds if the Submission.Log of a job that was signalled blames its time limit. O is not

@@ -13,8 +13,10 @@ import (
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/container"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/internal/timespan"
 )
 
@@ -41,6 +43,7 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		Queue:     cmp.Or(job.Queue, checked.Queue().Name),
 		Resources: job.Resources, Tasks: len(job.Only), Shell: b.opts.shell(), Grace: cmp.Or(job.Grace, launch.DefaultGrace),
 	}}
+	d.Command, d.GPUModels = summary.Command(job), placement.Possible(checked.Queue(), job.Resources)
 	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	if d.Tasks > 0 && job.Only[d.Tasks-1] != d.Tasks-1 {
 		d.Only = job.Only
@@ -170,6 +173,8 @@ func (b *backend) layOutPack(ctx context.Context, d *draft, checked executor.Che
 	count, notes := allocationCount(pack, d.Tasks, task, min(d.clock.Walltime, d.clock.Usable))
 	limits.ArraySize = min(cmp.Or(limits.ArraySize, count), max(limits.window(jobscript.Pack)/2, 1))
 	d.Kind, d.Slots, d.Resources, d.Submissions = jobscript.Pack, pack.Slots, job.Resources, split(count, pack.Allocations, limits)
+
+	d.Allocation = granted
 
 	walltime := "the site's default walltime"
 	if granted.Walltime > 0 {

@@ -128,7 +128,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		default:
 			return b.takeBack(ctx, j, err)
 		}
-		b.log.Debug("submitted", "id", j.ID, "submission", number, "native", ids[number])
+		b.log.DebugContext(ctx, "submitted", "id", j.ID, "submission", number, "native", ids[number])
 		if err := b.store.Confirm(ctx, j, number, ids[number]); err != nil {
 			return unfinished(err)
 		}

@@ -28,7 +28,7 @@ func (b *backend) Forget(ctx context.Context, ids []executor.ID) error {
 	// What stays in the queue finds its directory gone, and does nothing.
 	if len(r.lingering) > 0 {
 		if err := b.clearQueue(ctx, r.lingering); err != nil {
-			b.log.Warn("spare jobs may stay in the queue", "error", err)
+			b.log.WarnContext(ctx, "spare jobs may stay in the queue", "error", err)
 		}
 	}
 	left, err := b.store.Remove(ctx, r.ended)

@@ -30,7 +30,7 @@ func (b *backend) Status(ctx context.Context, ids []executor.ID) ([]executor.Rep
 		return nil, err
 	}
 	if r.actionErr != nil {
-		b.log.Warn("jobs that are not needed stay in the queue for now", "error", r.actionErr)
+		b.log.WarnContext(ctx, "jobs that are not needed stay in the queue for now", "error", r.actionErr)
 	}
 	b.accounts = r.input.Accounts
 	return r.decision.Reports, nil
@@ -120,7 +120,7 @@ func (b *backend) run(ctx context.Context, r *round) error {
 		case len(needs.Nodes) > 0:
 			for nodes, since := range needs.Nodes {
 				reason, err := b.dialect.NodeFault(ctx, nodes, since)
-				r.input.NodeFaults[nodes] = reconcile.NodeFault{Reason: reason, Err: b.outageAlone(err)}
+				r.input.NodeFaults[nodes] = reconcile.NodeFault{Reason: reason, Err: b.outageAlone(ctx, err)}
 			}
 		case needs.Probe != "":
 			r.input.Probe = b.probe(ctx, needs.Probe)
@@ -177,7 +177,7 @@ func (b *backend) write(ctx context.Context, l *record.Loaded, writes []record.W
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(failures)) {
-		b.log.Warn("a record cannot be written", "id", id, "error", failures[id])
+		b.log.WarnContext(ctx, "a record cannot be written", "id", id, "error", failures[id])
 	}
 	return err
 }

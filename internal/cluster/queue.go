@@ -72,7 +72,7 @@ func (b *backend) askAccounts(ctx context.Context, ids []string) (accounts *reco
 		rows, err = b.dialect.History(ctx, ids)
 	}
 	alive = slices.ContainsFunc(rows, Row.Alive)
-	accounts = &reconcile.Accounts{Snapshot: reconcile.NewSnapshot(began, slices.DeleteFunc(rows, Row.Alive), b.outageAlone(err))}
+	accounts = &reconcile.Accounts{Snapshot: reconcile.NewSnapshot(began, slices.DeleteFunc(rows, Row.Alive), b.outageAlone(ctx, err))}
 	accounts.Cluster, _ = b.site.name.Get(ctx)
 	return accounts, alive
 }
@@ -84,14 +84,14 @@ func (b *backend) probe(ctx context.Context, id string) *reconcile.Snapshot {
 	if askable(id) {
 		rows, err = b.dialect.Probe(ctx, id)
 	}
-	return reconcile.NewSnapshot(began, rows, b.outageAlone(err))
+	return reconcile.NewSnapshot(began, rows, b.outageAlone(ctx, err))
 }
 
 // outageAlone drops an error that waiting will not cure. A site may deny its users any source but the queue.
-func (b *backend) outageAlone(err error) error {
+func (b *backend) outageAlone(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, executor.ErrUnavailable) {
 		return err
 	}
-	b.log.Warn("the scheduler answers for nothing but its queue", "error", err)
+	b.log.WarnContext(ctx, "the scheduler answers for nothing but its queue", "error", err)
 	return nil
 }

@@ -55,7 +55,8 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		},
 		Command: job.Command, Wrapped: d.job.Image != "", Nodes: job.Resources.Nodes, Ranks: job.Resources.Ranks,
 		Indices: directive.Runs(d.Indices), OwnFiles: d.OwnFiles, Requeues: d.Requeues, LooseShape: parsed.LooseShape,
-		Clock: d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
+		AsksForGPU: len(d.GPUModels) > 1,
+		Clock:      d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
 	}
 	if !d.OwnFiles {
 		s.Stdout, s.Stderr, s.Append = cmp.Or(r.Stdout, word(job.Stdout)), cmp.Or(r.Stderr, word(job.Stderr)), r.Append

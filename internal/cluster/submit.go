@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/summary"
 )
 
 func (b *backend) Lookup(ctx context.Context, id executor.ID) (s executor.Submission, err error) {
@@ -80,7 +81,7 @@ func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*re
 	j := record.NewJob(d.Intent, jobsDir)
 	j.Deferred = d.deferred
 	contents := record.Contents{
-		Script: b.script(d, j.Run, account), UserScript: d.job.Script,
+		Script: b.script(d, j.Run, account), UserScript: d.job.Script, Arguments: summary.Arguments(d.job),
 		Library: jobscript.Library(d.rendering.Hooks), Env: b.scriptEnv(account),
 	}
 	if failed != "" {

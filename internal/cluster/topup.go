@@ -44,7 +44,7 @@ func (b *backend) topUp(ctx context.Context, jobs []*record.Job, queue *reconcil
 		if err == nil && !full {
 			continue
 		}
-		b.log.Debug("the rest of a job is not queued yet", "id", j.ID, "error", err)
+		b.log.DebugContext(ctx, "the rest of a job is not queued yet", "id", j.ID, "error", err)
 		_ = b.store.Hold(ctx, func(l *record.Loaded) error {
 			if j.FullAt, j.FullWith = time.Now(), queue.Live; full || errors.Is(err, executor.ErrUnavailable) {
 				return nil

@@ -37,7 +37,7 @@ func TestDockerClient(t *testing.T) {
 	a := containertest.NewApptainer(t)
 	on := func(t *testing.T, e *engine) containertest.Subject {
 		site := executor.Site{ContainerRuntime: "docker", Setup: e.setup() + standInNvidiaSMI(t)}
-		return containertest.Subject{Executor: open(t, site), Image: dockerImage, Missing: "localhost/missing"}
+		return containertest.Subject{Executor: open(t, site), Image: dockerImage, Missing: "localhost/missing", Engine: true}
 	}
 	e := startEngine(t, a, "name=seccomp")
 	subject := on(t, e)

@@ -90,3 +90,12 @@ func OnNode(gpus map[string]int, features []string) []string {
 	}
 	return models
 }
+
+// Nominal turns the memory that a driver reports, which is less what the device keeps for itself, into the figure
+// under which the model is sold.
+func Nominal[B ~int64](name string, reported B) B {
+	if usual := Memory[B](name, nil); usual >= reported && usual-usual/12 <= reported {
+		return usual
+	}
+	return (reported + 1<<30 - 1) >> 30 << 30
+}

@@ -24,8 +24,8 @@ func TestModuleLoadWorks(t *testing.T) {
 			testtool.Require(t, "bash", system)
 			start, _ := testtool.Find(system)
 			dir := t.TempDir()
-			require.NoError(t, os.Mkdir(filepath.Join(dir, "modules"), 0o700))
-			require.NoError(t, os.WriteFile(filepath.Join(dir, "modules", "tool"), []byte("#%Module\nsetenv TOOL loaded\n"), 0o600))
+			require.NoError(t, os.Mkdir(filepath.Join(dir, "modules"), 0o755))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, "modules", "tool"), []byte("#%Module\nsetenv TOOL loaded\n"), 0o644)) // As root, Lmod sees only what all may read.
 			// The guard is like that with which OpenHPC's profile skips jobs.
 			profile := filepath.Join(dir, "profile")
 			require.NoError(t, os.WriteFile(profile,

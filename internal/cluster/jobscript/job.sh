@@ -7,7 +7,7 @@
 # Sets: _m_id _m_nonce _m_kind _m_shell _m_units _m_tasks _m_tasks_per_file _m_ranks _m_host_lines _m_each_rank
 #       _m_slots _m_chunk _m_gpus _m_walltime _m_usable _m_granted _m_task_walltime _m_grace _m_warn _m_record_grace
 #       _m_tick _m_own_clock _m_wrapped _m_append _m_redirects _m_keep_spares _m_relays_output _m_warns_with_term
-#       _m_own_files _m_requeues _m_loose_shape _m_setup _m_nothing_to_do _m_cannot_record _m_work_left _m_newline
+#       _m_asks_for_gpu _m_own_files _m_requeues _m_loose_shape _m_setup _m_nothing_to_do _m_cannot_record _m_work_left _m_newline
 
 _m_id='' _m_nonce='' _m_kind='' _m_shell='' _m_setup=''
 _m_units=0 _m_tasks=0 _m_tasks_per_file=0 _m_slots=0 _m_chunk=0
@@ -26,6 +26,7 @@ _m_wrapped=''         # the command only starts the real one, and passes no sign
 _m_warns_with_term='' # the job has asked the scheduler for SIGTERM as a warning
 _m_own_files=''       # the scheduler has opened the user's output files
 _m_requeues=''        # each start by the scheduler is a further turn
+_m_asks_for_gpu=''    # only the node can tell which model the job has got
 _m_loose_shape=''     # the job may have more nodes than it is sure of
 _m_append='' _m_redirects='' _m_keep_spares='' _m_relays_output=''
 

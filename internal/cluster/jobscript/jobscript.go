@@ -44,8 +44,8 @@ const (
 
 var (
 	exitCodes = strings.NewReplacer("@NOTHING_TO_DO@", strconv.Itoa(ExitNothingToDo), "@CANNOT_RECORD@", strconv.Itoa(ExitCannotRecord))
-	functions = launch.Library() + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "supervise.sh",
-		"watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
+	functions = launch.Library() + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "usage.sh",
+		"supervise.sh", "watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
 	entryPoint = source("main.sh")
 	starter    = source("submit.sh")
 )

@@ -51,7 +51,11 @@ _m_pack_tick() {
 		# NFS 4.2 does not change the time of an empty file that is truncated, so a byte is written. Asking for the size
 		# sends it, and the time is then the file server's, as a journal's is.
 		{ echo 1<>"$_m_pack_stamp" && [ -s "$_m_pack_stamp" ]; } 2>/dev/null || rm -f "$_m_pack_stamp"
-		_m_clock_nap 1000
+		for _m_pack_part in 1 2 3 4 5; do
+			_m_clock_nap 200
+			[ -z "$_m_pack_stopping" ] || break
+			[ "$_m_pack_part" = 5 ] || for _m_pack_slot in $_m_pack_slots; do _m_pack_nudge "${_m_pack_slot%:*}" "${_m_pack_slot#*:}"; done
+		done
 		_m_pack_mail=''
 		for _m_pack_letter in "$_m_run"/mail/cancel* "$_m_run"/mail/signal.*; do
 			if [ -e "$_m_pack_letter" ]; then _m_pack_mail=1 && break; fi
@@ -63,6 +67,19 @@ _m_pack_tick() {
 		for _m_pack_slot; do _m_pack_tick_slot "${_m_pack_slot%:*}" "${_m_pack_slot#*:}"; done
 	done
 }
+
+# _m_pack_nudge NUMBER PROCESS has a slot measure a task that may be gone before a whole tick has passed. It asks
+# nothing of the file server, and leaves alone a slot that only naps.
+_m_pack_nudge() {
+	_m_pack_child='' _m_pack_was='' _m_pack_age=0 _m_pack_name=sleep
+	read -r _m_pack_child <"/proc/$2/task/$2/children"
+	eval "_m_pack_was=\${_m_pack_child_$1-} _m_pack_age=\${_m_pack_age_$1-0} _m_pack_child_$1=\$_m_pack_child"
+	[ "$_m_pack_child" = "$_m_pack_was" ] || _m_pack_age=-1
+	eval "_m_pack_age_$1=$((_m_pack_age += 1))"
+	if [ "$_m_pack_age" = 0 ] || [ "$_m_pack_age" -gt 12 ] || [ -z "$_m_pack_child" ]; then return 0; fi
+	read -r _m_pack_name <"/proc/${_m_pack_child%% *}/comm"
+	if [ "$_m_pack_name" != sleep ] && [ -e "$_m_run/$_m_unit.$1.journal" ]; then kill -ALRM "$2"; fi
+} 2>/dev/null
 
 # _m_pack_tick_slot NUMBER PROCESS
 _m_pack_tick_slot() {

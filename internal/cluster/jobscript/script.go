@@ -41,6 +41,8 @@ type Script struct {
 	Requeues   bool            // each start by the scheduler is a turn
 	LooseShape bool            // the job may have more than Nodes
 
+	AsksForGPU bool // only the node can tell which model the job has got
+
 	Clock         Clock
 	Grace         time.Duration
 	Warn          time.Duration
@@ -118,6 +120,7 @@ func (s Script) Launch() string {
 	set("redirects", s.Stdout+s.Stderr != "" || s.OwnFiles)
 	set("own_files", s.OwnFiles)
 	set("requeues", s.Requeues)
+	set("asks_for_gpu", s.AsksForGPU)
 	set("loose_shape", s.LooseShape)
 	set("keep_spares", s.KeepSpares)
 	set("relays_output", s.RelaysOutput)

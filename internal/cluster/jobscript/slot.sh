@@ -2,7 +2,7 @@
 # One slot of an allocation: it runs tasks one after another, and alone writes its journal, which is descriptor 7.
 #
 # Reads: _m_run _m_unit _m_umask _m_slots _m_gpus _m_task_walltime _m_grace _m_path _m_task _m_now _m_result _m_out
-#        _m_err _m_wrote _m_kills _m_kills_are_ours _m_job_control _m_newline _m_cannot_record
+#        _m_err _m_wrote _m_kills _m_kills_are_ours _m_job_control _m_newline _m_cannot_record _m_cpu _m_peak
 # Sets:  _m_mine _m_number _m_next _m_end _m_deadline _m_child _m_code _m_term _m_cont _m_woken
 
 # The ticker wakes a slot at least every two seconds. A much longer silence was a suspension.
@@ -46,10 +46,11 @@ _m_slot_open_journal() { command exec 7>>"$_m_mine.journal"; }
 
 # _m_slot_note LINE writes a line, which may be empty, after the end of the last task if that is unsent. No task runs
 # without its record. The redirection closes a copy of the descriptor, which sends the lines over a network file system.
+# The processor time of the slot's children comes first, and a task's is the difference from its beginning to its end.
 _m_slot_note() {
 	set -- "$_m_slot_unsent${1:+$1$_m_newline}"
 	# A write that failed may have left half a line, so the next one starts afresh.
-	printf %s "$1" >&7 2>/dev/null || _m_clock_persist _m_slot_write "$_m_newline$1" || exit "$_m_cannot_record"
+	{ times && printf %s "$1"; } >&7 2>/dev/null || _m_clock_persist _m_slot_write "$_m_newline$1" || exit "$_m_cannot_record"
 	_m_slot_unsent=''
 }
 
@@ -101,7 +102,7 @@ _m_slot_run_task() {
 	fi
 
 	_m_slot_deadline=$((_m_task_walltime > 0 ? _m_now + _m_task_walltime : _m_deadline)) _m_slot_seen=$_m_now
-	_m_slot_why=exited _m_slot_message='' _m_slot_paused='' _m_slot_kill_at=0 _m_slot_kills=$_m_kills _m_slot_killed_at=0
+	_m_slot_why=exited _m_slot_message='' _m_slot_paused='' _m_slot_kill_at=0 _m_slot_kills=$_m_kills _m_slot_killed_at=0 _m_slot_used=''
 	[ -z "$_m_job_control" ] || set -m
 	_m_slot_be_task </dev/null >&5 2>&6 5>&- 6>&- 7>&- &
 	_m_child=$!
@@ -114,7 +115,7 @@ _m_slot_run_task() {
 	_m_slot_full=''
 	_m_output_keep || _m_slot_full=1
 	# This line goes out with the next one, which saves a network file system a write.
-	_m_slot_unsent="E $_m_number $_m_now $_m_code $_m_slot_why $_m_wrote$_m_slot_message$_m_newline"
+	_m_slot_unsent="$_m_slot_unsent${_m_slot_used}E $_m_number $_m_now $_m_code $_m_slot_why $_m_wrote$_m_slot_message$_m_newline"
 	if [ -n "$_m_slot_full" ] && [ -z "$_m_slot_stopping" ]; then
 		_m_slot_note ''
 		_m_output_archive
@@ -153,8 +154,16 @@ _m_slot_deliver() {
 	_m_process_signal "$1"
 }
 
+_m_slot_measure() {
+	[ -n "$_m_slot_used" ] || _m_usage_reset
+	_m_usage_sample || return 0
+	_m_slot_used="U $_m_number $_m_cpu $_m_peak$_m_newline"
+	if _m_usage_is_news; then _m_slot_write "$_m_newline$_m_slot_used" || _m_slot_unsent=$_m_newline; fi
+}
+
 _m_slot_attend() {
 	_m_slot_keep_time
+	_m_slot_measure
 	_m_record_send_output "$_m_number" "$_m_mine.$_m_out.out" "$_m_mine.$_m_err.err"
 	_m_slot_canceled=''
 	if [ -n "$_m_slot_mail$_m_slot_stopping" ]; then

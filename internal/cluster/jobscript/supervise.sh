@@ -54,14 +54,18 @@ _m_supervise_run() {
 	_m_memory_start
 	_m_supervise_kills=$_m_kills
 	_m_process_prepare
+	_m_clock_read
+	_m_usage_start
 	_m_process_spawn "$_m_shell" "$_m_library" command "$_m_run" "$_m_unit" "$_m_deadline" "$_m_latest" "$_m_umask" "$_m_rank" "$1" "$2"
 	_m_watch_run "$1" "$2" </dev/null >/dev/null &
 	_m_supervise_watcher=$!
 	_m_process_reap _m_supervise_note_term
 	_m_clock_read
 	_m_ended=$_m_now _m_child=''
+	_m_usage_count_ended
 	kill -ALRM "$_m_supervise_watcher" 2>/dev/null
 	wait "$_m_supervise_watcher" 2>/dev/null
+	[ -z "$_m_direct" ] || _m_usage_finish
 	_m_process_await_term
 	_m_supervise_note_term
 	_m_memory_count

@@ -2,6 +2,7 @@
 # A parsed script that the scheduler may requeue. Its claim stays, and each further start is a turn, with a letter.
 #
 # Reads: _m_run _m_unit _m_requeues _m_tick _m_state _m_holder _m_sched_id _m_sched_turn _m_nothing_to_do
+# Sets:  _m_nodes
 
 # _m_turn_is_further succeeds if this very job has begun the unit, and has left it without an outcome.
 _m_turn_is_further() {
@@ -16,6 +17,7 @@ _m_turn_begin() {
 	_m_record_announce begun
 	# A node that the scheduler has given up may still be running the turn before, until it reads that letter.
 	if [ -e "$_m_run/$_m_unit.hosts" ]; then _m_clock_nap "$((3 * _m_tick))"; fi
+	_m_nodes=$(_m_sched_hosts)
 	_m_clock_persist _m_unit_write_hosts
 }
 

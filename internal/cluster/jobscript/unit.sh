@@ -3,9 +3,10 @@
 # The unit exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
 #
 # Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_own_files _m_now
-#        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do _m_cannot_record
+#        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do
+#        _m_cannot_record _m_asks_for_gpu
 # Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
-#        _m_lines
+#        _m_lines _m_nodes
 
 # _m_unit_main FIRST ARRAY LOG
 _m_unit_main() {
@@ -73,7 +74,8 @@ _m_unit_decline() {
 }
 
 _m_unit_claim() {
-	_m_unit_nodes=$(_m_sched_hosts) _m_unit_deaf=''
+	_m_nodes=$(_m_sched_hosts) _m_unit_deaf='' _m_unit_gpu=''
+	if [ -n "$_m_asks_for_gpu" ]; then _m_unit_gpu="gpu $(_m_sched_name_gpus 2>/dev/null)"; fi
 	if [ "$_m_kind" = pack ] || [ -z "${BASH_VERSION-}" ]; then _m_process_hears || _m_unit_deaf=deaf; fi
 	if ! _m_clock_persist _m_unit_try_claim; then
 		echo "muster: cannot write in $_m_run" >&2
@@ -86,13 +88,14 @@ _m_unit_claim() {
 _m_unit_try_claim() {
 	_m_clock_read
 	# shellcheck disable=SC2086,SC2116 # this puts the names on one line
-	_m_record_publish "$_m_unit.claim" "time $_m_now" "native $_m_sched_id" "queue $_m_sched_queue" "nodes $(echo $_m_unit_nodes)" $_m_unit_deaf && return 0
+	_m_record_publish "$_m_unit.claim" "time $_m_now" "native $_m_sched_id" "queue $_m_sched_queue" "nodes $(echo $_m_nodes)" \
+		$_m_unit_deaf ${_m_unit_gpu:+"$_m_unit_gpu"} && return 0
 	_m_unit_leave_if_claimed
 	return 1
 }
 
 _m_unit_write_hosts() {
-	for _m_unit_node in ${_m_unit_nodes:-$(_m_sched_hosts)}; do
+	for _m_unit_node in ${_m_nodes:-$(_m_sched_hosts)}; do
 		_m_unit_count=0
 		while [ "$((_m_unit_count += 1))" -le "$_m_ranks" ]; do echo "$_m_unit_node" || return 1; done
 	done >"$_m_run/$_m_unit.hosts"
@@ -117,6 +120,7 @@ _m_unit_conclude() {
 	else
 		_m_supervise_judge "$_m_run/$_m_unit.fault"
 	fi
+	[ "$_m_each_rank" = 0 ] || { _m_record_look_again "$_m_run" && _m_usage_gather; }
 	_m_unit_record=verdict
 	[ -n "$_m_state" ] || _m_unit_record='exit'
 	_m_clock_persist _m_record_ensure "$_m_unit.$_m_unit_record" "$_m_lines" "time $_m_ended" "$(_m_unit_describe_output)" || return
@@ -127,12 +131,14 @@ _m_unit_conclude() {
 	fi
 }
 
-# _m_unit_describe_output prints the lines by which a client tells purged files from files that never were.
+# _m_unit_describe_output prints what was used, and the lines by which a client tells purged files from files that
+# never were.
 _m_unit_describe_output() {
 	if [ "$_m_kind" = pack ]; then
 		cd "$_m_run" && wc -c "$_m_unit".*.journal 2>/dev/null | sed -n 's/^ *\([0-9]*\) [0-9]*\.\([0-9]*\)\.journal$/cut \2 \1/p'
 		return
 	fi
+	_m_usage_describe
 	for _m_unit_stream in out err; do
 		if [ -s "$_m_run/$_m_unit_output.$_m_unit_stream" ] || [ -e "$_m_run/$_m_unit_output.std$_m_unit_stream" ]; then
 			echo "output $_m_unit_stream"
@@ -155,14 +161,14 @@ _m_unit_delete_spares() {
 
 # _m_unit_tidy removes what nobody will read again. Turns share their output files, so those stay even if empty.
 _m_unit_tidy() {
-	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.tick"
+	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.tick" "$_m_run/$_m_unit.usage"
 	[ -s "$_m_log" ] || [ -n "$_m_own_files" ] || set -- "$@" "$_m_log"
 	for _m_unit_stream in out err; do
 		if [ "$_m_kind" != resume ] && [ ! -s "$_m_run/$_m_unit.$_m_unit_stream" ]; then
 			set -- "$@" "$_m_run/$_m_unit.$_m_unit_stream"
 		fi
 	done
-	if [ "$_m_each_rank" -gt 0 ]; then set -- "$@" "$_m_run/$_m_unit".rank.*.done; fi
+	if [ "$_m_each_rank" -gt 0 ]; then set -- "$@" "$_m_run/$_m_unit".rank.*.done "$_m_run/$_m_unit".rank.*.usage; fi
 	if [ "$_m_kind" = plain ]; then set -- "$@" "$_m_run/0.job" "$_m_run/script" "$_m_run/launch.sh"; fi
 	rm -f "$@"
 }

@@ -10,7 +10,7 @@ _m_watch_least_gap=3000
 
 # _m_watch_run OUT ERR
 _m_watch_run() {
-	trap '[ "$!" = "$_m_child" ] || kill -KILL "$!" 2>/dev/null; exit' ALRM
+	trap '[ "$!" = "$_m_child" ] || kill -KILL "$!" 2>/dev/null; _m_usage_save; exit' ALRM
 	# Of two signals that come at once, bash may lose one. The job's shell also hears CONT, so it is told again.
 	trap '_m_term=1; [ -n "$_m_warns_with_term" ] || kill -TERM "$$" 2>/dev/null' TERM
 	trap : HUP INT QUIT USR1 USR2
@@ -25,7 +25,7 @@ _m_watch_run() {
 			_m_watch_due=$((_m_watch_due - _m_now))
 			if [ "$_m_watch_due" -gt 0 ] && [ "$_m_watch_due" -lt "$_m_watch_pause" ]; then _m_watch_pause=$_m_watch_due; fi
 		done
-		_m_clock_nap "$_m_watch_pause"
+		if [ -n "$_m_direct" ]; then _m_usage_nap "$_m_watch_pause"; else _m_clock_nap "$_m_watch_pause"; fi
 		_m_record_send_output "$_m_watch_number" "${1:+$_m_run/$1}" "${2:+$_m_run/$2}"
 		_m_clock_read
 		_m_watch_discount "$((_m_now - _m_watch_began))"

@@ -91,7 +91,8 @@ func (e evidence) presumedOutcome() *record.Record {
 // verdict adds the best exit code and time that the evidence has.
 func (e evidence) verdict(state executor.State, cause executor.Cause, message string) *record.Record {
 	r := record.Verdict(e.now, state, cause, message)
-	r.Peak = e.row.PeakMemory
+	r.CPU, r.Peak = e.unit.Used()
+	r.CPU, r.Peak = max(r.CPU, e.row.CPUTime), max(r.Peak, e.row.PeakMemory)
 	if e.row.Phase == Ended && !e.row.Ended.IsZero() {
 		r.Time = e.row.Ended
 	}

@@ -32,15 +32,17 @@ type Row struct {
 
 	// Cause is why it waits or, once Ended, why the scheduler ended it: TimedOut, OutOfMemory, Preempted,
 	// NodeFailure or NotStarted. It is empty if the script ended by itself.
-	Cause     executor.Cause
-	Blocked   bool   // Waiting for a limit that it exceeds by itself
-	Canceled  bool   // Ended because someone deleted it
-	Restarted bool   // it has been requeued since it first started
-	Message   string // the scheduler's own words
+	Cause         executor.Cause
+	Blocked       bool      // Waiting for a limit that it exceeds by itself
+	ExpectedStart time.Time // while it is Waiting; zero if there is no estimate
+	Canceled      bool      // Ended because someone deleted it
+	Restarted     bool      // it has been requeued since it first started
+	Message       string    // the scheduler's own words
 
 	ExitCode   int  // of the script, once Ended: 128+n after signal n, and -1 if there is none
 	Signaled   bool // the script itself was killed by a signal
 	Ended      time.Time
+	CPUTime    time.Duration
 	PeakMemory resources.Bytes
 }
 

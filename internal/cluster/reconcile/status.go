@@ -50,6 +50,7 @@ func (d *decider) tasksStatus(j *record.Job) executor.Status {
 		s = d.waiting(j)
 	}
 	j.Tally.Apply(&s, j.Cancel != nil)
+	j.AddRunning(&s)
 	for _, u := range j.Open() {
 		if unexplained(u) {
 			s.Message = "part of " + awaitingCause
@@ -95,7 +96,7 @@ func (d *decider) waiting(j *record.Job) executor.Status {
 	for n, u := range j.Open() {
 		if !u.Begun() {
 			s := d.unitStatus(j, n)
-			return executor.Status{State: s.State, Cause: s.Cause, Message: s.Message, Blocked: s.Blocked, ExitCode: -1}
+			return executor.Status{State: s.State, Cause: s.Cause, Message: s.Message, Blocked: s.Blocked, ExpectedStart: s.ExpectedStart, ExitCode: -1}
 		}
 	}
 	return queued()
@@ -110,7 +111,9 @@ func (d *decider) turnsStatus(j *record.Job) executor.Status {
 	}
 	var earlier []string
 	for n := range turn {
-		earlier = append(earlier, j.Recorded(n).NativeIDs...)
+		before := j.Recorded(n)
+		earlier, s.GPUType = append(earlier, before.NativeIDs...), cmp.Or(s.GPUType, before.GPUType)
+		s.CPUTime, s.PeakMemory = s.CPUTime+before.CPUTime, max(s.PeakMemory, before.PeakMemory)
 	}
 	s.NativeIDs, s.Started = append(earlier, s.NativeIDs...), j.Recorded(0).Started
 	if s.Resumes = turn; turn > 0 && !j.Units[turn].Begun() {
@@ -155,6 +158,10 @@ func (d *decider) unitStatus(j *record.Job, n int) executor.Status {
 		// It waits for an earlier submission of the same job.
 	case listed && row.Phase == Waiting:
 		s.Cause, s.Message, s.Blocked = cmp.Or(row.Cause, executor.Queued), row.Message, row.Blocked
+		// Slurm keeps showing an estimate that a hold has made void.
+		if s.Cause != executor.Held && s.Cause != executor.Upstream && !s.Blocked {
+			s.ExpectedStart = row.ExpectedStart
+		}
 	case listed:
 	case j.Acceptance(submission) == nil && j.Deferred:
 		if s.Cause, s.Message = executor.Quota, awaitingRoom; len(j.Awaited()) > 0 {

@@ -14,7 +14,7 @@ import (
 const Format = 2
 
 // Intent is what Submit stores before it calls the scheduler: enough for any process to finish the submit and to
-// follow the job. The command and its variables are in the script's files beside it.
+// follow the job. The whole command and its variables are in the script's files beside it.
 type Intent struct {
 	Format      int
 	ID          executor.ID
@@ -23,12 +23,15 @@ type Intent struct {
 	Cluster     string // empty if it could not be found out
 	Submitted   time.Time
 
-	Key, Name string
-	Labels    map[string]string
-	Queue     string
-	Resources resources.Request
-	Tasks     int   // how many are to run
-	Only      []int // their indices, unless those are 0 to Tasks-1
+	Key, Name  string
+	Labels     map[string]string
+	Queue      string
+	Resources  resources.Request
+	GPUModels  []string // those that it may get
+	Command    string   // for people, as is Allocation
+	Allocation resources.Request
+	Tasks      int   // how many are to run
+	Only       []int // their indices, unless those are 0 to Tasks-1
 
 	Kind          jobscript.Kind
 	Slots         int

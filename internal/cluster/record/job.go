@@ -39,7 +39,8 @@ type Job struct {
 	Submitter bool // this process has called the scheduler to submit it
 
 	usedAt    time.Time
-	inbox     string // the one that has heard all its announcements since it was read
+	usageAt   time.Time // when its running units' usage was last read
+	inbox     string    // the one that has heard all its announcements since it was read
 	hasNews   bool
 	unwritten bool // a record is in memory alone
 	shown     int  // how many of its tasks, or of itself, had ended when its Dirs were last revalidated
@@ -50,6 +51,7 @@ type Unit struct {
 	Claim, Verdict, secondVerdict *Record
 	Exit                          *Record // its command has ended, and only the scheduler knows why
 	Stop                          *Record // why it is being stopped
+	usage                         *Record // as last read
 	Missing                       *Record // since when it has been gone from the queue without a verdict
 
 	Log      string    // the end of what the scheduler wrote about it, as of LogAt
@@ -262,6 +264,7 @@ func (j *Job) Recorded(n int) executor.Status {
 	}
 	if u.Begun() {
 		s.State, s.Started, s.Nodes = executor.Running, latest(u.Claim.Time, j.Submitted), u.Claim.Nodes
+		s.GPUType = j.gpuType(u.Claim)
 		if u.Claim.Whole() && !SameNative(native, u.Claim.Native) {
 			native = u.Claim.Native
 		}
@@ -269,8 +272,9 @@ func (j *Job) Recorded(n int) executor.Status {
 	if native != "" {
 		s.NativeIDs = []string{native}
 	}
+	s.CPUTime, s.PeakMemory = u.Used()
 	if end := u.Outcome(); end != nil {
-		s.State, s.Cause, s.Message, s.ExitCode, s.PeakMemory = end.State, end.Cause, j.messageOf(end), end.ExitCode, end.Peak
+		s.State, s.Cause, s.Message, s.ExitCode = end.State, end.Cause, j.messageOf(end), end.ExitCode
 		s.Ended = latest(end.Time, s.Started, j.Submitted)
 		if cancel := j.CancelOf(n); s.State == executor.Canceled && cancel != nil {
 			s.Message = cancel.Message

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/muster/muster/resources"
 )
 
 // journal is what one slot of a pack has done, as far as it has been read. docs/protocol.md lists its lines.
@@ -14,6 +17,8 @@ type journal struct {
 
 	next, limit int // the tasks that it holds and has not begun
 	current     int // the task that has begun and has no outcome, or -1
+
+	clock slotClock
 
 	archived [2]map[int32]extent // by stream, and by the number of the file that was moved to the archive
 
@@ -42,7 +47,10 @@ func (p *Pack) read(s *journal, data []byte) {
 			return
 		}
 		s.offset += int64(len(line))
-		p.apply(s, strings.SplitN(strings.TrimSpace(string(line)), " ", 7))
+		if fields := strings.SplitN(strings.TrimSpace(string(line)), " ", 7); !s.clock.take(fields) {
+			s.clock.lines = 0
+			p.apply(s, fields)
+		}
 	}
 }
 
@@ -74,6 +82,10 @@ func (p *Pack) apply(s *journal, fields []string) {
 		p.begin(s, int(v[0]), v[1], [2]int32{int32(v[2]), int32(v[2])})
 	case verb == "B" && aboutTask(4):
 		p.begin(s, int(v[0]), v[1], [2]int32{int32(v[2]), int32(v[3])})
+	case verb == "U" && aboutTask(3):
+		if t := p.task(int(v[0])); t.slot == s && t.ending == nil {
+			t.cpuTime, t.peak = time.Duration(v[1])*time.Millisecond, resources.Bytes(v[2])
+		}
 	case verb == "X" && aboutTask(1):
 		p.unbegin(s, int(v[0]))
 	case verb == "E" && aboutTask(3) && len(fields) >= 6:

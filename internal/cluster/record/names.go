@@ -22,6 +22,7 @@ const (
 	intentFile    = "intent"
 	launchFile    = "launch.sh"
 	scriptFile    = "script"
+	argumentsFile = "arguments"
 	removingFile  = "removing"
 	imageDir      = "image"
 	tasksDir      = "tasks"
@@ -51,6 +52,7 @@ const (
 	secondVerdictKind kind = "second-verdict" // a client's, where the first cannot be read
 	exitKind          kind = "exit"           // a unit's command has ended, and only the scheduler knows why
 	voidKind          kind = "void"           // a packed task was canceled before it began
+	usageKind         kind = "usage"          // what a running unit has used; unlike other records, it is written again and again
 	format1Missing    kind = "missing"        // as missingMail
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/resources"
 )
 
 // Terminated is the exit code after SIGTERM.
@@ -40,6 +41,8 @@ type task struct {
 	ending         *ending  // nil until it is final
 	slot           *journal // nil until it begins
 	started, ended int64    // Unix milliseconds
+	cpuTime        time.Duration
+	peak           resources.Bytes // below 0 if the work was done where it could not be seen
 	exitCode       int32
 	files          [2]int32 // the numbers of its output files
 	wrote          [2]bool
@@ -150,12 +153,12 @@ func (p *Pack) move(n int, change func(*task)) {
 	if from := p.state(n); !from.Done() {
 		t := p.task(n)
 		change(t)
-		p.job.Tally.Move(p.job.Index(n), from, t.progress())
+		p.job.Tally.Move(p.job.Index(n), from, p.progress(t))
 	}
 }
 
 func (p *Pack) begin(s *journal, n int, now int64, files [2]int32) {
-	s.current, s.next = n, n+1
+	s.current, s.next, s.clock.atBegin = n, n+1, s.clock.children
 	if p.voids[n] != nil {
 		return
 	}
@@ -176,6 +179,7 @@ func (p *Pack) unbegin(s *journal, n int) {
 func (p *Pack) end(s *journal, n int, now int64, code int, why, message string) {
 	p.move(n, func(t *task) {
 		t.exitCode, t.ended = int32(code), max(now, t.started)
+		t.cpuTime = max(t.cpuTime, s.clock.children-s.clock.atBegin)
 		switch succeeded := why == string(executor.Exited) && code == 0; {
 		case why == "interrupted":
 			return
@@ -218,7 +222,7 @@ func (p *Pack) settle() {
 			if t := p.current(n); t.ending == nil {
 				from := t.state()
 				p.endWithAllocation(n, &t, last)
-				j.Tally.Move(j.Index(n), from, t.progress())
+				j.Tally.Move(j.Index(n), from, p.progress(&t))
 			}
 		}
 		p.unreached = last
@@ -287,10 +291,16 @@ func (p *Pack) unreachedOutcome() (last *Record) {
 }
 
 // progress is the part of a task's status that the tally needs.
-func (t *task) progress() executor.Status {
+func (p *Pack) progress(t *task) executor.Status {
 	s := executor.Status{State: t.state(), ExitCode: -1}
 	if t.started > 0 {
 		s.Started = time.UnixMilli(t.started)
+		if claim := p.job.Units[t.slot.unit].Claim; claim != nil {
+			s.GPUType = p.job.gpuType(claim)
+		}
+	}
+	if t.peak >= 0 {
+		s.CPUTime, s.PeakMemory = t.cpuTime, t.peak
 	}
 	if e := t.ending; e != nil {
 		s.Cause, s.Message, s.ExitCode, s.Ended = e.cause, e.message, int(t.exitCode), time.UnixMilli(t.ended)
@@ -301,7 +311,7 @@ func (t *task) progress() executor.Status {
 // Recorded returns a task's status as far as the records go.
 func (p *Pack) Recorded(n int) executor.Status {
 	t, j := p.current(n), p.job
-	s := t.progress()
+	s := p.progress(&t)
 	if t.slot != nil {
 		if claim := j.Units[t.slot.unit].Claim; claim.Whole() {
 			s.NativeIDs, s.Nodes = []string{claim.Native}, claim.Nodes

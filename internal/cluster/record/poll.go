@@ -106,6 +106,8 @@ func (a *allowance) spend(seconds, rate float64, jobs []*Job) []*Job {
 		}
 		if *a -= 2; j.Pack != nil {
 			*a -= allowance(j.Pack.openJournals())
+		} else if !j.usageAt.IsZero() {
+			*a--
 		}
 	}
 	return jobs

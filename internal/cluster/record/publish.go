@@ -27,6 +27,7 @@ const bareEnviron = "PATH=/usr/local/bin:/usr/bin:/bin\x00"
 type Contents struct {
 	Script     jobscript.Script
 	UserScript string   // Job.Script
+	Arguments  []byte   // the tasks', for people
 	Library    string   // the text that [LibraryName] named
 	Env        []string // for [Job.Native]
 	Doom       *Record  // the verdict of a job that must never run
@@ -115,6 +116,9 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 	}
 	if c.UserScript != "" {
 		add(scriptFile, []byte(c.UserScript), 0)
+	}
+	if c.Arguments != nil {
+		add(argumentsFile, c.Arguments, 0)
 	}
 	for i, text := range slices.Collect(c.Script.TaskFiles()) {
 		add(fmt.Sprintf("%s/%d.sh", tasksDir, i), text, 0)

@@ -26,12 +26,14 @@ type Record struct {
 	Cause      executor.Cause
 	ExitCode   int // -1 if there is none
 	Message    string
+	CPU        time.Duration
 	Peak       resources.Bytes
-	Outside    bool // the script was signalled by someone else
-	Refused    bool // the scheduler would not take the job
-	deaf       bool // the unit's commands cannot be sent INT or QUIT
-	unwritable bool // the node could not write a claim
-	verbatim   bool // the message keeps the white space around it
+	gpuWords   []string // among which is the model of the node's GPUs
+	Outside    bool     // the script was signalled by someone else
+	Refused    bool     // the scheduler would not take the job
+	deaf       bool     // the unit's commands cannot be sent INT or QUIT
+	unwritable bool     // the node could not write a claim
+	verbatim   bool     // the message keeps the white space around it
 	hasOutput  [2]bool
 	cuts       map[int]int64 // how much of each slot's journal counts
 
@@ -89,8 +91,13 @@ func (r *Record) set(key, value string) bool {
 		r.ExitCode = int(number)
 		return err == nil
 	case "peak":
-		r.Peak = resources.Bytes(number)
+		r.Peak = resources.Bytes(max(number, 0))
 		return err == nil
+	case "cpu":
+		r.CPU = time.Duration(max(number, 0)) * time.Millisecond
+		return err == nil
+	case "gpu":
+		r.gpuWords = strings.Fields(value)
 	case "state":
 		r.State = executor.State(value)
 		return r.State.Done()
@@ -140,6 +147,7 @@ func (r *Record) shortLines() []string {
 	add(r.State != "", "state "+string(r.State))
 	add(r.Cause != "", "cause "+string(r.Cause))
 	add(r.ExitCode >= 0, fmt.Sprint("exit ", r.ExitCode))
+	add(r.CPU > 0, fmt.Sprint("cpu ", r.CPU.Milliseconds()))
 	add(r.Peak > 0, fmt.Sprint("peak ", int64(r.Peak)))
 	add(r.Refused, "refused")
 	return lines

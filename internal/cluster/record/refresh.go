@@ -131,8 +131,13 @@ func (j *Job) place(k kind, n int) **Record {
 func (j *Job) noticeRecords(names []string, b *readBatch) (claimed map[int]bool) {
 	claimed, inNames := map[int]bool{}, companions(names)
 	read := func(name string, keep func(*Record)) { b.addRecord(j.Run.path(name), inNames, keep) }
+	var measured []int
+	defer func() { j.noticeUsage(measured, b) }()
 	for _, name := range names {
 		n, k, ok := splitNumber(name)
+		if ok && k == usageKind && n < len(j.Units) && j.Units[n].Outcome() == nil {
+			measured = append(measured, n)
+		}
 		if ok && k == voidKind && j.Pack != nil && n < j.Tasks && j.Pack.voids[n] == nil {
 			read(name, func(r *Record) { j.Pack.voids[n] = r })
 		}

@@ -36,12 +36,15 @@ type storedIntent struct {
 	Cluster     string
 	Submitted   int64 // Unix milliseconds
 
-	Key, Name string
-	Labels    map[string]string
-	Queue     string
-	Resources storedRequest
-	Tasks     int
-	Only      []int
+	Key, Name  string
+	Labels     map[string]string
+	Queue      string
+	Resources  storedRequest
+	GPUModels  []string
+	Command    string
+	Allocation storedRequest
+	Tasks      int
+	Only       []int
 
 	Kind                      string
 	Slots                     int
@@ -71,9 +74,24 @@ type storedRequest struct {
 }
 
 type storedGPU struct {
-	Count int
-	Type  string
-	Mode  resources.Mode
+	Count  int
+	Type   string
+	Mode   resources.Mode
+	Memory resources.Bytes
+}
+
+func storeRequest(r resources.Request) storedRequest {
+	return storedRequest{
+		Nodes: r.Nodes, PPN: r.PPN, Ranks: r.Ranks, Memory: r.Memory, Disk: r.Disk, Mode: r.Mode, Walltime: r.Walltime,
+		GPU: storedGPU(r.GPU), Features: r.Features,
+	}
+}
+
+func (r storedRequest) request() resources.Request {
+	return resources.Request{
+		Nodes: r.Nodes, PPN: r.PPN, Ranks: r.Ranks, Memory: r.Memory, Disk: r.Disk, Mode: r.Mode, Walltime: r.Walltime,
+		GPU: resources.GPU(r.GPU), Features: r.Features,
+	}
 }
 
 type storedSubmission struct{ First, Elements, Throttle, Behind int }
@@ -92,14 +110,10 @@ func convert[From, To any](values []From, one func(From) To) (converted []To) {
 }
 
 func (in *Intent) encode() ([]byte, error) {
-	r := in.Resources
 	data, err := strictjson.Encode(storedIntent{
 		Format: in.Format, ID: string(in.ID), Nonce: in.Nonce, Fingerprint: in.Fingerprint, Cluster: in.Cluster,
 		Submitted: in.Submitted.UnixMilli(), Key: in.Key, Name: in.Name, Labels: in.Labels, Queue: in.Queue,
-		Resources: storedRequest{
-			Nodes: r.Nodes, PPN: r.PPN, Ranks: r.Ranks, Memory: r.Memory, Disk: r.Disk, Mode: r.Mode, Walltime: r.Walltime,
-			GPU: storedGPU{Count: r.GPU.Count, Type: r.GPU.Type, Mode: r.GPU.Mode}, Features: r.Features,
-		},
+		Resources: storeRequest(in.Resources), GPUModels: in.GPUModels, Command: in.Command, Allocation: storeRequest(in.Allocation),
 		Tasks: in.Tasks, Only: in.Only, Kind: string(in.Kind), Slots: in.Slots, Tag: in.Tag, Shell: in.Shell,
 		Library: in.Library, Options: in.Options, Grace: in.Grace, Dirs: in.Dirs, Redirects: in.Redirects, StopsItself: in.StopsItself,
 		WarnsWithTerm: in.WarnsWithTerm, Window: in.Window, Indices: in.Indices, OwnFiles: in.OwnFiles, Login: in.Login, Requeues: in.Requeues,
@@ -119,14 +133,10 @@ func decodeIntent(data []byte, id executor.ID) (Intent, error) {
 	if err := strictjson.DecodeStored(data, &s); err != nil {
 		return Intent{}, fmt.Errorf("%w: %s: %v", ErrDamaged, intentFile, err) //nolint:errorlint // the cause is no refusal of the caller's
 	}
-	r := s.Resources
 	in := Intent{
 		Format: s.Format, ID: executor.ID(s.ID), Nonce: s.Nonce, Fingerprint: s.Fingerprint, Cluster: s.Cluster,
 		Submitted: time.UnixMilli(s.Submitted), Key: s.Key, Name: s.Name, Labels: s.Labels, Queue: s.Queue,
-		Resources: resources.Request{
-			Nodes: r.Nodes, PPN: r.PPN, Ranks: r.Ranks, Memory: r.Memory, Disk: r.Disk, Mode: r.Mode, Walltime: r.Walltime,
-			GPU: resources.GPU{Count: r.GPU.Count, Type: r.GPU.Type, Mode: r.GPU.Mode}, Features: r.Features,
-		},
+		Resources: s.Resources.request(), GPUModels: s.GPUModels, Command: s.Command, Allocation: s.Allocation.request(),
 		Tasks: s.Tasks, Only: s.Only, Kind: jobscript.Kind(s.Kind), Slots: s.Slots, Tag: s.Tag, Shell: s.Shell,
 		Library: s.Library, Options: s.Options, Grace: s.Grace, Dirs: s.Dirs, Redirects: s.Redirects, StopsItself: s.StopsItself,
 		WarnsWithTerm: s.WarnsWithTerm, Window: s.Window, Indices: s.Indices, OwnFiles: s.OwnFiles, Login: s.Login, Requeues: s.Requeues,

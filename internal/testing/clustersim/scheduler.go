@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
@@ -67,6 +68,10 @@ func (d dialect) Inventory(context.Context) (resources.Inventory, error) {
 }
 
 func (dialect) Terms(job executor.Job) policy.Terms { return policy.Terms{Queue: job.Queue} }
+
+func (dialect) ChooseGPUs(job executor.Job, _ placement.Choice) (executor.Job, bool) {
+	return job, false
+}
 
 func (dialect) Route(context.Context, []string) (string, error) { return "", nil }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/loadtest"
 	"github.com/muster/muster/resources"
 )
 
@@ -21,6 +22,19 @@ var checks = map[string]func(*Trial){
 	"Command": checkCommand, "EntryPoint": checkEntryPoint, "Script": checkScript, "Text": checkText,
 	"Variables": checkVariables, "Mounts": checkMounts, "NotStarted": checkNotStarted, "Tasks": checkTasks,
 	"Ranks": checkRanks, "Orphans": checkOrphans, "Cancel": checkCancel, "TimeOut": checkTimeOut, "Signal": checkSignal,
+	"Usage": checkUsage,
+}
+
+// The figures are the container's or unknown, and never those of a runtime's client.
+func checkUsage(c *Trial) {
+	job := loadtest.Job("")
+	job.Image = c.Image
+	s, err := executor.Run(c.ctx, c.Executor, job)
+	require.NoError(c, err)
+	if s.PeakMemory != 0 || s.CPUTime != 0 || !c.Engine {
+		assert.InEpsilon(c, float64(loadtest.Held), float64(s.PeakMemory), 0.25, "the runtime's own is included")
+		assert.Greater(c, s.CPUTime, loadtest.Time(c.T, c.Executor, s.ID)*9/10)
+	}
 }
 
 var hostile = []string{

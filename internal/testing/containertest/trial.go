@@ -18,6 +18,7 @@ type Subject struct {
 	Executor executor.Executor
 	Image    string // the one that [Archive] builds
 	Missing  string // one that the runtime fails to find without a network
+	Engine   bool   // the runtime is Docker or Podman
 }
 
 // Check runs a subtest for each thing that a job in a container can rely on.

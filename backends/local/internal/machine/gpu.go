@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/gpuname"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/jobenv"
+	"github.com/muster/muster/resources"
 )
 
 // The variables by which CUDA picks its devices.
@@ -30,7 +33,8 @@ const detectionTimeout = 30 * time.Second
 // GPUs is the devices that jobs may be given.
 type GPUs struct {
 	Devices []GPU
-	Order   string // the value of DeviceOrder under which their IDs hold; it may be empty
+	Memory  map[string]resources.Bytes // of one device, by model, where the driver tells
+	Order   string                     // the value of DeviceOrder under which their IDs hold; it may be empty
 }
 
 // GPU is one device, or one MIG slice.
@@ -78,10 +82,30 @@ func Detect(ctx context.Context) (GPUs, error) {
 	if len(cards) == 0 && out.ExitCode != 0 {
 		return GPUs{}, fmt.Errorf("nvidia-smi -L: exit code %d: %.300s", out.ExitCode, strings.TrimSpace(out.Stdout+out.Stderr))
 	}
+	gpus := all(cards)
 	if restricted {
-		return allowed(cards, entries(visible), os.Getenv(DeviceOrder)), nil
+		gpus = allowed(cards, entries(visible), os.Getenv(DeviceOrder))
 	}
-	return all(cards), nil
+	gpus.Memory = detectMemory(ctx)
+	return gpus, nil
+}
+
+var memoryLine = regexp.MustCompile(`(?m)^(.+), (\d+) MiB$`)
+
+// detectMemory returns nil if nvidia-smi does not say.
+func detectMemory(ctx context.Context) (sizes map[string]resources.Bytes) {
+	out, _ := host.Local().Run(ctx, host.Command{
+		Args: []string{"nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"}, Env: os.Environ(), Timeout: detectionTimeout,
+	})
+	for _, m := range memoryLine.FindAllStringSubmatch(out.Stdout, -1) {
+		if sizes == nil {
+			sizes = map[string]resources.Bytes{}
+		}
+		mebibytes, _ := strconv.ParseInt(m[2], 10, 32)
+		size := gpuname.Nominal(m[1], resources.Bytes(mebibytes)*resources.MiB)
+		sizes[m[1]] = min(cmp.Or(sizes[m[1]], size), size)
+	}
+	return sizes
 }
 
 // card is a device as nvidia-smi lists it.

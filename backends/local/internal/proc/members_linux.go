@@ -23,6 +23,14 @@ func (t *Tree) leads(pid int) bool {
 
 // update picks the tree's processes from a census, and reports whether one could not be judged yet.
 func (m *members) update(t *Tree, s *system, census []process) (unsure bool) {
+	before := *m
+	defer func() {
+		for pid, p := range before {
+			if _, parentIsMember := before[p.parent]; (*m)[pid].started != p.started && !parentIsMember && !t.leads(p.parent) {
+				t.strayTime += p.cpuTime
+			}
+		}
+	}()
 	if len(census) == 0 {
 		*m = nil
 		return false

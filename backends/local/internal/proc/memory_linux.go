@@ -29,12 +29,28 @@ func (s *system) sample(trees []*Tree) {
 			t.members.update(t, s, census)
 		}
 		pids := slices.Collect(maps.Keys(t.members))
+		slices.Sort(pids)
 		for _, l := range t.leaders {
-			pids = append(pids, l.pid)
+			pids = slices.Insert(pids, 0, l.pid)
 		}
-		peak := t.result.PeakMemory
+		peak, ended := t.result.PeakMemory, t.strayTime
 		t.mu.Unlock()
+		t.measureTime(pids, ended)
 		t.measure(pids, peak)
+	}
+}
+
+// measureTime takes parents before their children, so that none which ends meanwhile counts twice.
+func (t *Tree) measureTime(pids []int, sum time.Duration) {
+	engine := false
+	for _, pid := range pids {
+		p, _ := readProcess(pid)
+		sum, engine = sum+p.cpuTime, engine || p.engine
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.released {
+		t.result.CPUTime, t.unseen = max(t.result.CPUTime, sum), t.unseen || engine
 	}
 }
 

@@ -49,9 +49,15 @@ const (
 
 // Result is how a tree ended.
 type Result struct {
-	Ending     Ending
-	Copy       int    // the first copy to fail, to which the next two fields belong
-	ExitCode   int    // 128+n after signal n; -1 if something else in this process reaped the command
-	Signal     string // as in "KILL", if one ended the command
+	Ending   Ending
+	Copy     int    // the first copy to fail, to which the next two fields belong
+	ExitCode int    // 128+n after signal n; -1 if something else in this process reaped the command
+	Signal   string // as in "KILL", if one ended the command
+	Usage
+}
+
+// Usage is what a tree has used. What is not known is 0.
+type Usage struct {
+	CPUTime    time.Duration
 	PeakMemory resources.Bytes
 }

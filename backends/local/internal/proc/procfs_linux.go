@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +16,9 @@ import (
 // process is what /proc/PID/stat says.
 type process struct {
 	pid, parent, group, session int
-	started                     int64 // in ticks since boot; with pid it names one process for good
+	started                     int64         // in ticks since boot; with pid it names one process for good
+	cpuTime                     time.Duration // its own, and that of the children that it has waited for
+	engine                      bool          // it is the client of Docker or Podman
 	thread                      bool
 	dead                        bool
 	image                       string // changes with each exec; empty in the midst of one, and on the way out
@@ -68,6 +71,11 @@ func parseStat(pid int, stat []byte) (process, bool) {
 	p.group, _ = strconv.Atoi(field(5))
 	p.session, _ = strconv.Atoi(field(6))
 	p.started, _ = strconv.ParseInt(field(22), 10, 64)
+	for n := 14; n <= 17; n++ {
+		ticks, _ := strconv.ParseInt(field(n), 10, 64)
+		p.cpuTime += time.Duration(ticks) * time.Second / ticksPerSecond
+	}
+	p.engine = bytes.Contains(stat, []byte(" (docker) ")) || bytes.Contains(stat, []byte(" (podman) "))
 	// A process whose first thread has exited shows as a zombie while the others run.
 	p.dead = field(3) == "X" || field(3) == "Z" && field(20) == "1"
 	if field(26) != "0" {

@@ -128,7 +128,7 @@ type childInfo struct {
 }
 
 // awaitExit leaves the process unreaped, so that no other can get the number of its group and session.
-func awaitExit(pid int) (syscall.WaitStatus, error) {
+func awaitExit(l *leader) (syscall.WaitStatus, error) {
 	const exitedNormally = 1 // CLD_EXITED
 	var info struct {
 		_ [0]uintptr
@@ -136,7 +136,7 @@ func awaitExit(pid int) (syscall.WaitStatus, error) {
 	}
 	err := error(unix.EINTR)
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Waitid(unix.P_PID, pid, &info.Siginfo, unix.WEXITED|unix.WNOWAIT, nil)
+		err = unix.Waitid(unix.P_PID, l.pid, &info.Siginfo, unix.WEXITED|unix.WNOWAIT, nil)
 	}
 	status := syscall.WaitStatus((*childInfo)(unsafe.Pointer(&info)).status)
 	if info.Code == exitedNormally {
@@ -146,14 +146,15 @@ func awaitExit(pid int) (syscall.WaitStatus, error) {
 }
 
 // reap releases a leader that has exited, and returns the peak memory of the largest process that it waited for, or 0.
-func (s *system) reap(pid int) resources.Bytes {
+func (s *system) reap(l *leader) resources.Bytes {
+	pid, usage := l.pid, &l.usage
 	var info unix.Siginfo
 	if unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil {
 		return 0
 	}
 	_ = unix.Kill(-pid, unix.SIGKILL) // for whatever /proc hides
-	var usage, own syscall.Rusage
-	if _, err := wait4(pid, &usage); err != nil {
+	var own syscall.Rusage
+	if _, err := wait4(pid, usage); err != nil {
 		return 0
 	}
 	// A child starts out with the peak of the process that forked it, so only a figure well above that is its own.

@@ -32,11 +32,11 @@ func (*system) survey(t *Tree) (alive, unsure bool) {
 func (*system) sample([]*Tree) {}
 
 // reap has nothing left to do after awaitExit.
-func (*system) reap(int) resources.Bytes { return 0 }
+func (*system) reap(*leader) resources.Bytes { return 0 }
 
 func (members) signalStrays(*Tree, syscall.Signal) {}
 
-func awaitExit(pid int) (syscall.WaitStatus, error) { return wait4(pid, nil) }
+func awaitExit(l *leader) (syscall.WaitStatus, error) { return wait4(l.pid, &l.usage) }
 
 // KillLeftovers does nothing here: without /proc, a dead supervisor's processes cannot be told from others.
 func KillLeftovers(string) {}

@@ -34,25 +34,42 @@ type Tree struct {
 	born       time.Time
 	leaders    []leader
 
-	mu       sync.Mutex
-	members  members
-	result   Result
-	exited   int  // how many leaders have
-	decided  bool // result.Ending is settled
-	killAt   time.Time
-	killer   *time.Timer
-	kills    int  // rounds of SIGKILL since the commands ended
-	released bool // the leaders' numbers may belong to others
+	mu        sync.Mutex
+	members   members
+	result    Result
+	unseen    bool // its work is done by a container engine, out of sight
+	exited    int  // how many leaders have
+	decided   bool // result.Ending is settled
+	killAt    time.Time
+	killer    *time.Timer
+	kills     int           // rounds of SIGKILL since the commands ended
+	strayTime time.Duration // of the members that have ended with no member to wait for them
+	released  bool          // the leaders' numbers may belong to others
 }
 
 // leader is one copy of the command. Its number is also that of its group and its session.
 type leader struct {
-	pid  int
-	slot int // in the guardian's table
+	pid   int
+	usage syscall.Rusage // once it is reaped
+	slot  int            // in the guardian's table
 }
 
 // PID returns the process ID of the first copy.
 func (t *Tree) PID() int { return t.leaders[0].pid }
+
+// Usage returns what the tree had used when it was last measured.
+func (t *Tree) Usage() Usage {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.usage()
+}
+
+func (t *Tree) usage() Usage {
+	if t.unseen {
+		return Usage{}
+	}
+	return t.result.Usage
+}
 
 // Signal sends a signal that is named as in "USR1" to the process group of each copy, as a terminal would. KILL, STOP
 // and CONT, which a command cannot pass on, go to all the processes.
@@ -131,7 +148,7 @@ func (t *Tree) Wait() Result {
 
 // await waits for one copy. The first to fail ends the others.
 func (t *Tree) await(i int) {
-	status, err := awaitExit(t.leaders[i].pid)
+	status, err := awaitExit(&t.leaders[i])
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.exited++
@@ -182,10 +199,15 @@ func (t *Tree) sweep(exited time.Time) bool {
 		t.killer.Stop()
 	}
 	t.released = true
-	for _, l := range t.leaders {
+	total := t.strayTime
+	for i := range t.leaders {
+		l := &t.leaders[i]
 		t.supervisor.guardian.remove(l.slot)
-		t.result.PeakMemory = max(t.result.PeakMemory, t.supervisor.system.reap(l.pid))
+		t.result.PeakMemory = max(t.result.PeakMemory, t.supervisor.system.reap(l))
+		total += time.Duration(l.usage.Utime.Nano() + l.usage.Stime.Nano())
 	}
+	t.result.CPUTime = max(t.result.CPUTime, total)
+	t.result.Usage = t.usage()
 	return true
 }
 

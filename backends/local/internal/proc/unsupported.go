@@ -44,6 +44,9 @@ func (*Supervisor) Close() {}
 // PID is 0.
 func (*Tree) PID() int { return 0 }
 
+// Usage is zero.
+func (*Tree) Usage() Usage { return Usage{} }
+
 // Signal has nothing to do.
 func (*Tree) Signal(string) {}
 

@@ -34,6 +34,8 @@ type storedHeader struct {
 	Labels      map[string]string `json:"labels,omitzero"`
 	Resources   resources.Request `json:"resources"`
 	Submitted   time.Time         `json:"submitted"`
+	Command     string            `json:"command,omitzero"`
+	Dir         string            `json:"dir,omitzero"`
 	Stdout      string            `json:"stdout,omitzero"`
 	Stderr      string            `json:"stderr,omitzero"`
 	Tasks       []int             `json:"tasks,omitzero"`
@@ -42,6 +44,7 @@ type storedHeader struct {
 
 func (s *storedHeader) recode(f func(string) string) {
 	s.Key, s.Name, s.Stdout, s.Stderr = f(s.Key), f(s.Name), f(s.Stdout), f(s.Stderr)
+	s.Command, s.Dir = f(s.Command), f(s.Dir)
 	if s.Labels != nil {
 		labels := make(map[string]string, len(s.Labels))
 		for key, value := range s.Labels {
@@ -69,6 +72,7 @@ func encodeHeader(h Header) ([]byte, error) {
 	stored := storedHeader{
 		Owner: h.Owner, Host: h.Host, Fingerprint: h.Fingerprint, Key: h.Key, Name: h.Name, Labels: h.Labels,
 		Resources: h.Resources, Submitted: h.Submitted, Stdout: h.Stdout, Stderr: h.Stderr, Tasks: h.Tasks, Waits: h.Waits,
+		Command: h.Command, Dir: h.Dir,
 	}
 	stored.recode(escape)
 	var lines bytes.Buffer
@@ -100,7 +104,7 @@ func decodeHeader(id executor.ID, data []byte) (h Header, first []byte, n int, e
 	return Header{
 		ID: id, Nonce: p.Nonce, Owner: s.Owner, Host: s.Host, Fingerprint: s.Fingerprint, Key: s.Key, Name: s.Name,
 		Labels: s.Labels, Resources: s.Resources, Submitted: s.Submitted, Stdout: s.Stdout, Stderr: s.Stderr,
-		Tasks: s.Tasks, Waits: s.Waits,
+		Tasks: s.Tasks, Waits: s.Waits, Command: s.Command, Dir: s.Dir,
 	}, bytes.Clone(first), len(data) - len(rest), nil
 }
 

@@ -15,21 +15,22 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-// Header is what never changes about a job. It holds neither the command nor its variables.
+// Header is what never changes about a job. It holds none of its variables.
 type Header struct {
-	ID          executor.ID
-	Nonce       string // tells this job from an earlier one with the same key
-	Owner       string
-	Host        string
-	Fingerprint string
-	Key, Name   string
-	Labels      map[string]string
-	Resources   resources.Request
-	Submitted   time.Time
-	Stdout      string // an absolute path, if the job names a file
-	Stderr      string
-	Tasks       []int // the indices to run, ascending; nil for a job without tasks
-	Waits       bool  // it starts out waiting for other jobs
+	ID           executor.ID
+	Nonce        string // tells this job from an earlier one with the same key
+	Owner        string
+	Host         string
+	Fingerprint  string
+	Key, Name    string
+	Labels       map[string]string
+	Resources    resources.Request
+	Submitted    time.Time
+	Command, Dir string // for people
+	Stdout       string // an absolute path, if the job names a file
+	Stderr       string
+	Tasks        []int // the indices to run, ascending; nil for a job without tasks
+	Waits        bool  // it starts out waiting for other jobs
 }
 
 // Progress is where a unit stands: a task, or a job that has none.
@@ -42,6 +43,8 @@ type Progress struct {
 	Started    time.Time       `json:"started,omitzero"`
 	Ended      time.Time       `json:"ended,omitzero"`
 	PID        int             `json:"pid,omitzero"`
+	GPUType    string          `json:"gpu,omitzero"`
+	CPUTime    time.Duration   `json:"cpu,omitzero"`
 	PeakMemory resources.Bytes `json:"peak,omitzero"`
 	Printed    [2]int64        `json:"printed,omitzero"` // between turns, the sizes of its standard output and error
 }
@@ -60,7 +63,6 @@ type Job struct {
 	units    []*Progress // nil stands for rest
 	rest     *Progress
 	tally    tally.Tally
-	peak     resources.Bytes
 	canceled bool
 }
 
@@ -134,8 +136,8 @@ func (j *Job) count(unit int, from executor.State, to *Progress) {
 	}
 	j.tally.Move(index, from, executor.Status{
 		State: to.State, Cause: to.Cause, Message: to.Message, ExitCode: to.ExitCode, Started: to.Started, Ended: to.Ended,
+		GPUType: to.GPUType, CPUTime: to.CPUTime, PeakMemory: to.PeakMemory,
 	})
-	j.peak = max(j.peak, to.PeakMemory)
 }
 
 // lose fails every unit that is not final.
@@ -157,12 +159,12 @@ func (j *Job) Status(unit int) executor.Status {
 			s.Cause = j.rest.Cause
 		}
 		j.tally.Apply(&s, j.canceled)
-		s.PeakMemory = j.peak
 	} else {
 		unit = max(unit, 0)
 		p := j.Progress(unit)
 		s.ID, s.State, s.Cause, s.Message, s.ExitCode = j.UnitID(unit), p.State, p.Cause, p.Message, p.ExitCode
 		s.Resumes, s.Started, s.Ended, s.PeakMemory = p.Resumes, p.Started, p.Ended, p.PeakMemory
+		s.GPUType, s.CPUTime = p.GPUType, p.CPUTime
 		if p.PID != 0 {
 			s.NativeIDs = []string{strconv.Itoa(p.PID)}
 		}
