@@ -120,6 +120,8 @@ type Capabilities struct {
 	Image        bool
 	PathMounts   bool // Mounts whose Source is a path
 	BucketMounts bool // Mounts whose Source is gs://
+	Files        bool // Inputs and Outputs. An outside backend puts the outputs in their Locations itself, before the job is final
+	BucketFiles  bool // those whose Location is gs://
 	Tasks        bool // Job.Tasks, Job.Only and Job.Pack
 	After        bool
 	Resume       bool
@@ -159,8 +161,8 @@ func (c CheckedJob) ID() ID { return c.id }
 
 // Job is a private copy of the caller's job, with these changes. Resources is Spec().Request(). Queue, Account and QOS
 // are those to use, or empty for the site's choice. Native holds this backend's options alone, after Site.Native.
-// AvoidNodes has single names, the Site's too. With Tasks, Only lists every index to run, in ascending order. Pack is
-// zero, or has Allocations and Slots of at least 1 and no more than the tasks can fill.
+// AvoidNodes has single names, the Site's too. Each File has a clean Path and an absolute Location. With Tasks, Only lists
+// every index to run, in ascending order. Pack is zero, or has Allocations and Slots of at least 1 and no more than the tasks can fill.
 func (c CheckedJob) Job() Job { return c.job }
 
 // Spec is what the job, or each of its tasks, needs. GPU.Type and Features are in the site's own words; a GPU model

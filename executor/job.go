@@ -20,32 +20,33 @@ import (
 // or the job is canceled, the command's whole process group gets SIGTERM, and SIGKILL after the Grace. The Grace comes
 // after the walltime wherever the queue's limit allows, and otherwise a note in the [Plan] says so.
 type Job struct {
-	Key        string            // any text; makes Submit idempotent. Empty: every Submit is a new job
-	Name       string            // any text, for people
-	Command    []string          // run as given, with no shell
-	Script     string            // instead of Command: run by its #! line, else by sh. #SBATCH and #PBS lines are not read
-	Env        map[string]string // names are letters, digits and '_', and none of the MUSTER_ names above
-	InheritEnv bool              // pass on the submitter's environment, less the schedulers' variables; else only PATH, HOME, USER, LANG
-	Dir        string            // empty: the submitter's directory; over SSH the home directory; in an Image its own
-	Stdout     string            // a file to write to, relative to Dir; by default muster keeps the output for Logs
-	Stderr     string            // likewise; it may be the same file
-	Resources  resources.Request
-	Queue      string   // empty: Site.Queue, else the default queue if it fits, else the only one that does
-	Account    string   // empty: Site.Account
-	QOS        string   // empty: Site.QOS, else the site's default
-	AvoidNodes []string // never run on these, nor on Site.AvoidNodes; "c[01-04]" stands for four. Names that the site lacks are passed over
-	EachRank   bool     // start one copy per rank; otherwise one copy, on the first node
-	Image      string   // a container image to run in; Command or Script replaces its entry point
-	Mounts     []Mount
-	Tasks      []Task // run once for each; Resources then describes one task. Empty but not nil is refused
-	Only       []int  // run just these of Tasks, under their own indices. Empty but not nil is refused
-	Pack       Pack
-	After      []Dependency
-	Resume     Resume
-	Grace      time.Duration       // between SIGTERM and SIGKILL; 0 means 30 s, or the site's own where its scheduler ends the job
-	Labels     map[string]string   // any text, for List
-	Native     map[string][]string // extra options by backend name; one that contradicts a field is refused
-	Written    Written             // set by the parsers of job scripts
+	Key             string            // any text; makes Submit idempotent. Empty: every Submit is a new job
+	Name            string            // any text, for people
+	Command         []string          // run as given, with no shell
+	Script          string            // instead of Command: run by its #! line, else by sh. #SBATCH and #PBS lines are not read
+	Env             map[string]string // names are letters, digits and '_', and none of the MUSTER_ names above
+	InheritEnv      bool              // pass on the submitter's environment, less the schedulers' variables; else only PATH, HOME, USER, LANG
+	Dir             string            // empty: the submitter's directory; over SSH the home directory; in an Image its own
+	Stdout          string            // a file to write to, relative to Dir; by default muster keeps the output for Logs
+	Stderr          string            // likewise; it may be the same file
+	Resources       resources.Request
+	Queue           string   // empty: Site.Queue, else the default queue if it fits, else the only one that does
+	Account         string   // empty: Site.Account
+	QOS             string   // empty: Site.QOS, else the site's default
+	AvoidNodes      []string // never run on these, nor on Site.AvoidNodes; "c[01-04]" stands for four. Names that the site lacks are passed over
+	EachRank        bool     // start one copy per rank; otherwise one copy, on the first node
+	Image           string   // a container image to run in; Command or Script replaces its entry point
+	Mounts          []Mount
+	Inputs, Outputs []File // with Tasks, every task gets the Inputs, and Outputs belong on the tasks
+	Tasks           []Task // run once for each; Resources then describes one task. Empty but not nil is refused
+	Only            []int  // run just these of Tasks, under their own indices. Empty but not nil is refused
+	Pack            Pack
+	After           []Dependency
+	Resume          Resume
+	Grace           time.Duration       // between SIGTERM and SIGKILL; 0 means 30 s, or the site's own where its scheduler ends the job
+	Labels          map[string]string   // any text, for List
+	Native          map[string][]string // extra options by backend name; one that contradicts a field is refused
+	Written         Written             // set by the parsers of job scripts
 }
 
 // Written is a request as a job script gave it. Its own scheduler is given these options in place of those for
@@ -63,6 +64,23 @@ type Written struct {
 type Task struct {
 	Args []string          // appended to Command, or passed to Script
 	Env  map[string]string // added to the job's, and wins over it
+
+	Inputs, Outputs []File
+}
+
+// File ties a file or directory in the job's directory to a place outside it. A job or task that has files and no Dir
+// runs in a fresh directory of its own, which lasts through its turns and until Forget. In a given Dir, an input replaces
+// no other file, and a file left from before is no output.
+//
+// Inputs are read-only to the job, and must not change until it ends. One whose Location is an output of a job in After
+// is taken from that job. Outputs are kept before the job counts as succeeded, and [Fetch] brings them to their
+// Locations. A Key covers the files' names, not their contents: repeating a confirmed key reads no input.
+type File struct {
+	Path string // relative to the job's directory, and inside it
+	// Location is a path on the caller's machine or, on Google Batch, gs://bucket/name. Empty means Path. A relative one
+	// starts from the caller's directory.
+	Location string
+	Optional bool // it may be missing
 }
 
 // Pack runs single-node Tasks inside a few allocations instead of one each. Every backend accepts it. If any field
@@ -108,9 +126,10 @@ func (j Job) clone() Job {
 	j.Resources.Features = slices.Clone(j.Resources.Features)
 	j.AvoidNodes = slices.Clone(j.AvoidNodes)
 	j.Mounts = slices.Clone(j.Mounts)
+	j.Inputs, j.Outputs = slices.Clone(j.Inputs), slices.Clone(j.Outputs)
 	j.Tasks = slices.Clone(j.Tasks)
 	for i, t := range j.Tasks {
-		j.Tasks[i] = Task{Args: slices.Clone(t.Args), Env: maps.Clone(t.Env)}
+		j.Tasks[i] = Task{Args: slices.Clone(t.Args), Env: maps.Clone(t.Env), Inputs: slices.Clone(t.Inputs), Outputs: slices.Clone(t.Outputs)}
 	}
 	j.Only = slices.Clone(j.Only)
 	j.After = slices.Clone(j.After)

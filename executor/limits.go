@@ -12,7 +12,8 @@ const (
 	maxTextBytes   = 64 << 10 // Key, Name, a label, a native option
 	maxReasonBytes = 1024     // WithCancelReason
 	maxPathBytes   = 4095
-	maxListLength  = 10_000 // Labels, Mounts, After, one backend's Native
+	maxListLength  = 10_000    // Labels, Mounts, After, one backend's Native
+	maxFiles       = 1_000_000 // the Inputs and Outputs of a job and its tasks together
 	maxResumes     = 1000
 	maxPackSide    = 100_000 // Pack.Allocations and Pack.Slots
 	maxGrace       = 24 * time.Hour

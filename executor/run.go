@@ -42,8 +42,10 @@ const cancelPatience = 30 * time.Second
 // Run submits and waits, and fails unless the job succeeded: with a [*JobError] if it ended otherwise. Like
 // exec.CommandContext it cancels the job when ctx ends; Submit and Wait never do.
 //
-// If the user's share of the queue is full, Run waits for room. If the scheduler cannot be reached at first, Run fails with [ErrUnavailable]. It cancels such a job unless it has
-// a Key, under which another Run finds it.
+// Run then brings the Outputs of what has succeeded to their Locations, as [Fetch] does, and fails if it cannot.
+//
+// If the user's share of the queue is full, Run waits for room. If the scheduler cannot be reached at first, Run fails
+// with [ErrUnavailable]. It cancels such a job unless it has a Key, under which another Run finds it.
 func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 	if err := ctx.Err(); err != nil {
 		return Status{ExitCode: -1}, err
@@ -55,6 +57,9 @@ func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 		var statuses []Status
 		statuses, err = Wait(ctx, ex, id)
 		if status = statuses[0]; status.State.Done() {
+			if err := fetchSucceeded(ctx, ex, job, id); err != nil {
+				return status, errors.Join(status.Err(), err)
+			}
 			return status, status.Err()
 		}
 	}
@@ -62,6 +67,19 @@ func Run(ctx context.Context, ex Executor, job Job) (Status, error) {
 		err = errors.Join(err, cancelOnExit(ctx, ex, id))
 	}
 	return status, err
+}
+
+// fetchSucceeded rides out outages, as the waiting has.
+func fetchSucceeded(ctx context.Context, ex Executor, job Job, id ID) error {
+	for tries := 1; ; tries++ {
+		err := fetch(ctx, ex, job, []ID{id}, true)
+		if !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+		if ended := backoff.Sleep(ctx, backoff.Doubling(firstSubmitPause, longSubmitPause, tries)); ended != nil {
+			return errors.Join(ended, err)
+		}
+	}
 }
 
 func submitWhenRoom(ctx context.Context, ex Executor, job Job) (ID, error) {

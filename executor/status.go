@@ -38,13 +38,14 @@ const (
 
 // Why a job failed.
 const (
-	Exited      Cause = "exited"        // the command's own non-zero exit, or a signal
-	OutOfMemory Cause = "out-of-memory" // stopped for using more than its memory
-	TimedOut    Cause = "timed-out"     // stopped at its walltime, whatever it then exited with
-	Preempted   Cause = "preempted"     // stopped or requeued to make room for other work
-	NodeFailure Cause = "node-failure"  // its machine failed
-	NotStarted  Cause = "not-started"   // no such command, directory or image
-	Lost        Cause = "lost"          // it ended, and nothing says how
+	Exited        Cause = "exited"         // the command's own non-zero exit, or a signal
+	OutOfMemory   Cause = "out-of-memory"  // stopped for using more than its memory
+	TimedOut      Cause = "timed-out"      // stopped at its walltime, whatever it then exited with
+	Preempted     Cause = "preempted"      // stopped or requeued to make room for other work
+	NodeFailure   Cause = "node-failure"   // its machine failed
+	NotStarted    Cause = "not-started"    // no such command, directory or image
+	MissingOutput Cause = "missing-output" // the command exited with 0, and an output is absent or could not be kept
+	Lost          Cause = "lost"           // it ended, and nothing says how
 )
 
 // Status is what is known of a job or of one task.

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -37,6 +39,8 @@ func (c *core) check(job Job) (CheckedJob, error) {
 	p.timing(job)
 	p.native(job, c.caps.NativeKeys)
 	p.unsupported(job, c.caps)
+	here := sync.OnceValues(os.Getwd)
+	p.files(job, c.caps, here)
 	if err := p.Err(); err != nil {
 		return CheckedJob{}, err
 	}
@@ -46,6 +50,7 @@ func (c *core) check(job Job) (CheckedJob, error) {
 		checked.id = IDFor(job.Key)
 	}
 	checked.job.settle(spec, c.site, c.caps.NativeKeys)
+	checked.job.settleFiles(here)
 	return checked, nil
 }
 

@@ -65,6 +65,7 @@ var (
 	sitesFaults = []executor.Cause{executor.Preempted, executor.NodeFailure, executor.Quota, executor.Capacity}
 	failures    = append([]executor.Cause{
 		executor.Exited, executor.OutOfMemory, executor.TimedOut, executor.NotStarted, executor.Lost, executor.Upstream,
+		executor.MissingOutput,
 	}, sitesFaults...)
 )
 

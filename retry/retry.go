@@ -44,6 +44,8 @@ type Result struct {
 // result. It waits for an unreachable executor that may hold an attempt, which at the start is any of them. If the Key
 // was used for a different job, it fails with [executor.ErrConflict].
 //
+// Run then brings the Outputs of what has succeeded to their Locations, each from the attempt that made it.
+//
 // When ctx ends, Run cancels the live attempt, unless [Policy.Detach] is set.
 func Run(ctx context.Context, job executor.Job, p Policy, on ...executor.Executor) (Result, error) {
 	w, err := newWork(job, p, on)
@@ -53,6 +55,9 @@ func Run(ctx context.Context, job executor.Job, p Policy, on ...executor.Executo
 	err = w.seeThrough(ctx)
 	if err != nil && ctx.Err() != nil && !p.Detach {
 		err = errors.Join(err, w.abandon(ctx))
+	}
+	if err == nil {
+		err = w.fetch(ctx)
 	}
 	result := w.result()
 	if err != nil {

@@ -216,3 +216,25 @@ func (w *work) abandon(ctx context.Context) error {
 	}
 	return fmt.Errorf("attempt %d could not be canceled, and may still be live: %w", a.Number, err)
 }
+
+// fetch brings the outputs of what has succeeded. Its error holds the work's own, if that has failed too.
+func (w *work) fetch(ctx context.Context) error {
+	succeeded := map[executor.ID][]executor.ID{}
+	runs := w.tasks
+	if runs == nil {
+		runs = []executor.Status{w.result().Status}
+	}
+	for _, s := range runs {
+		if job, _ := s.ID.Split(); s.State == executor.Succeeded {
+			succeeded[job] = append(succeeded[job], s.ID)
+		}
+	}
+	for _, a := range w.attempts {
+		if ids := succeeded[a.Status.ID]; len(ids) > 0 {
+			if err := persist(ctx, func() error { return executor.Fetch(ctx, w.on[a.Executor], a.Job, ids...) }); err != nil {
+				return errors.Join(w.result().Status.Err(), err)
+			}
+		}
+	}
+	return nil
+}

@@ -32,7 +32,7 @@ const (
 // command returns what to run, but for where its output goes.
 func (r *run) command(w *workspace, now time.Time) (spec proc.Spec, err error) {
 	job, task := &r.recipe.job, r.task()
-	spec = proc.Spec{Args: job.Command, Dir: r.recipe.dir, Memory: job.Resources.Memory, Grace: r.recipe.grace}
+	spec = proc.Spec{Args: job.Command, Dir: r.recipe.dirOf(r.index()), Memory: job.Resources.Memory, Grace: r.recipe.grace}
 	if job.Script != "" {
 		spec.Args = append(launch.Interpreter(job.Script), r.job.files.named(scriptName))
 	}
@@ -54,7 +54,7 @@ func (r *run) command(w *workspace, now time.Time) (spec proc.Spec, err error) {
 	})
 	if r.recipe.setup == "" {
 		env = append(env, launch.Entries(own)...)
-		spec.Path, err = r.recipe.findProgram(spec.Args[0], env)
+		spec.Path, err = r.recipe.findProgram(spec.Args[0], spec.Dir, env)
 	} else {
 		err = r.throughShell(w, &spec, launch.Entries(own))
 	}
@@ -117,7 +117,7 @@ func (r *run) variables(task executor.Task, now time.Time) map[string]string {
 }
 
 // findProgram searches the job's PATH as a shell in the job's directory would.
-func (r *recipe) findProgram(name string, env []string) (string, error) {
+func (r *recipe) findProgram(name, here string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
@@ -131,7 +131,7 @@ func (r *recipe) findProgram(name string, env []string) (string, error) {
 		if dir == "" {
 			dir = "."
 		}
-		if path, err := exec.LookPath(within(r.dir, dir+"/"+name)); err == nil {
+		if path, err := exec.LookPath(within(here, dir+"/"+name)); err == nil {
 			return path, nil
 		}
 	}
@@ -145,7 +145,7 @@ func (r *recipe) findProgram(name string, env []string) (string, error) {
 // throughShell has a shell run Site.Setup and then become the command.
 func (r *run) throughShell(w *workspace, spec *proc.Spec, own []string) error {
 	script := filepath.Join(r.scratch, "launch.sh")
-	process := launch.Process{Own: own, Dir: r.recipe.dir, Setup: r.recipe.setup}
+	process := launch.Process{Own: own, Dir: spec.Dir, Setup: r.recipe.setup}
 	spec.Path, spec.Args = w.shell, append([]string{w.shell, script}, spec.Args...)
 	return os.WriteFile(script, []byte(process.Script(r.recipe.walltime)), 0o600)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/host"
 )
 
 // files names a job's own files. It is the start of their paths: a directory with its separator or, since a
@@ -66,7 +67,7 @@ func (j *job) removeTemporary() error {
 		}
 	}
 	for _, name := range j.extraFiles {
-		errs = append(errs, os.RemoveAll(j.files.named(name)))
+		errs = append(errs, host.RemoveAll(j.files.named(name)))
 	}
 	return errors.Join(errs...)
 }

@@ -103,7 +103,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 	caps := executor.Capabilities{
 		Name: "local", InheritEnv: true, OutputFiles: true, Ranks: true, Disk: true, GPU: true, EachRank: true,
 		Image: true, PathMounts: true, Tasks: true, After: true, Resume: true, Grace: true, Signal: true,
-		KeepsCancelReason: true, AvoidNodes: true, Poll: 2 * time.Second, Submits: 16,
+		KeepsCancelReason: true, AvoidNodes: true, Files: true, Poll: 2 * time.Second, Submits: 16,
 	}
 	if b.store != nil {
 		caps.Poll = peerPeriod // only polling shows what other processes' jobs do

@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,6 +22,10 @@ import (
 func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (executor.Plan, error) {
 	r, err := b.prepare(ctx, checked)
 	if err != nil {
+		return executor.Plan{}, err
+	}
+	// An input might come from a parent that has yet to be submitted.
+	if _, err := b.resolveFiles(r.job); err != nil && !errors.Is(err, executor.ErrNotFound) {
 		return executor.Plan{}, err
 	}
 	return executor.Plan{Native: r.render(), Notes: append(r.notes(), container.Notes(r.job)...)}, nil

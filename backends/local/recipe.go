@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/resources"
 )
 
@@ -27,6 +28,7 @@ type recipe struct {
 	need     need
 	setup    string
 	place    *container.Place // nil without an Image
+	files    *staging.Layout  // nil without inputs or outputs
 
 	dir             string // absolute
 	stdout, stderr  string // absolute, if the job names them

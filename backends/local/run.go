@@ -55,12 +55,16 @@ func (b *backend) admit() {
 // ending is how a run ended.
 type ending struct {
 	proc.Result
-	fault string // why the command could not be started
+	fault   string // why the command could not be started
+	missing string // what is wrong with an output
 }
 
 func (b *backend) execute(r *run) ending {
 	started := time.Now()
 	defer r.removeScratch()
+	if fault := r.stage("_m_files_link"); fault != "" {
+		return ending{fault: fault}
+	}
 	tree, err := r.start(b.workspace, started)
 	if r.job.Tasks != nil {
 		defer r.dropEmptyOutput()
@@ -92,6 +96,7 @@ func (b *backend) execute(r *run) ending {
 			e.fault = r.readFault(rank)
 		}
 	}
+	e.missing = r.stage("_m_files_keep")
 	return e
 }
 
@@ -231,6 +236,8 @@ func (r *run) conclude(p record.Progress, e ending) record.Progress {
 		p.Cause, p.Message, p.ExitCode = executor.NotStarted, strings.ToValidUTF8(e.fault, "?"), -1
 	case e.ExitCode < 0:
 		p.Cause, p.Message = executor.Lost, "something else in this process collected the command's exit status"
+	case e.ExitCode == 0 && e.missing != "":
+		p.Cause, p.Message = executor.MissingOutput, e.missing
 	case e.ExitCode == 0:
 		p.State, p.Cause = executor.Succeeded, ""
 	default:

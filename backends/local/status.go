@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/backends/local/internal/record"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/internal/tally"
 )
@@ -108,16 +109,24 @@ func (b *backend) addRunning(id executor.ID, positions []int, reports []executor
 const argumentsName = "arguments"
 
 func (b *backend) Summary(_ context.Context, id executor.ID) (s summary.Summary, err error) {
-	var file string
+	var own files
 	var place int
 	err = b.viewUnit(id, func(j *record.Job, unit int, f files) {
-		s, file, place = summary.Summary{Command: j.Command, Dir: j.Dir}, f.named(argumentsName), unit
+		s, own, place = summary.Summary{Command: j.Command, Dir: j.Dir}, f, unit
+		if _, task := id.Split(); j.Dir == "" && j.Command != "" {
+			s.Dir = staging.DirOf(f.named(workName), task, j.Tasks != nil)
+		}
 	})
-	if err == nil && place >= 0 {
-		data, _ := os.ReadFile(file) // There is none if no task has arguments.
-		s.Arguments = summary.ArgumentsIn(data, place)
+	if err != nil {
+		return s, err
 	}
-	return s, err
+	// A list that would be empty is not there.
+	list, _ := os.ReadFile(own.named(outputsName))
+	if s.Outputs = staging.OutputsIn(list); place >= 0 {
+		list, _ = os.ReadFile(own.named(argumentsName))
+		s.Arguments = summary.ArgumentsIn(list, place)
+	}
+	return s, nil
 }
 
 // byJob groups the positions of the IDs, so that a job's record is read once for all its tasks.

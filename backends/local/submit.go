@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/summary"
 )
 
@@ -32,6 +33,11 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 	states, err := b.parentStates(after)
 	if err != nil {
 		return err
+	}
+	if staging.Uses(r.job) {
+		if r.files, err = b.resolveFiles(r.job); err != nil {
+			return err
+		}
 	}
 	w, err := b.open(r.hardware)
 	if err != nil {
@@ -68,22 +74,25 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 func (b *backend) newJob(ctx context.Context, checked executor.CheckedJob, r *recipe, waits bool) *job {
 	spec, w := r.job, b.workspace
 	serial := w.serial.Add(1)
-	j := &job{
+	own, dir := w.temporaryFiles(serial), r.dir
+	if b.store != nil {
+		own = b.storedFiles(checked.ID())
+	}
+	if r.files != nil {
+		if r.layOut(own); r.files.Dir == "" {
+			dir = ""
+		}
+	}
+	return &job{
 		Job: record.NewJob(record.Header{
 			ID: checked.ID(), Nonce: w.token + "-" + strconv.FormatInt(serial, 10), Owner: w.token, Host: b.hostname,
 			Fingerprint: checked.Fingerprint(), Key: spec.Key, Name: spec.Name, Labels: spec.Labels,
 			Resources: spec.Resources, Submitted: time.Now(), Stdout: r.stdout, Stderr: r.stderr, Tasks: spec.Only, Waits: waits,
-			Command: summary.Command(spec), Dir: r.dir,
+			Command: summary.Command(spec), Dir: dir,
 		}),
-		serial: serial, recipe: r, caller: context.WithoutCancel(ctx),
+		serial: serial, recipe: r, files: own, caller: context.WithoutCancel(ctx),
 		need: r.need, limit: spec.Pack.Allocations * spec.Pack.Slots,
 	}
-	if b.store != nil {
-		j.files = b.storedFiles(j.ID)
-	} else {
-		j.files = w.temporaryFiles(serial)
-	}
-	return j
 }
 
 // publish writes the job's files and, with a store, claims its ID. Without one, the core has seen to it that the ID
@@ -93,10 +102,17 @@ func (b *backend) publish(ctx context.Context, j *job, after []executor.Dependen
 	if script := j.recipe.job.Script; script != "" {
 		own = append(own, host.File{Path: scriptName, Data: []byte(script), Mode: 0o700})
 	}
+	if j.recipe.files != nil {
+		own = append(own, host.File{Path: workName, Mode: fs.ModeDir}, host.File{Path: outputsName, Data: staging.Outputs(j.recipe.job), Mode: 0o600})
+	}
 	if b.store == nil {
 		for _, f := range own {
-			j.extraFiles = append(j.extraFiles, f.Path)
-			if err := os.WriteFile(j.files.named(f.Path), f.Data, f.Mode); err != nil {
+			if j.extraFiles = append(j.extraFiles, f.Path); f.Mode.IsDir() {
+				err = os.Mkdir(j.files.named(f.Path), 0o700)
+			} else {
+				err = os.WriteFile(j.files.named(f.Path), f.Data, f.Mode)
+			}
+			if err != nil {
 				return errors.Join(err, j.removeTemporary())
 			}
 		}

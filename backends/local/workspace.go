@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/backends/local/internal/proc"
 	"github.com/muster/muster/backends/local/internal/record"
+	"github.com/muster/muster/internal/host"
 )
 
 // workspace is what an executor needs once it has a job to run.
@@ -82,7 +83,7 @@ func (w *workspace) removeDir() error {
 	if w.owner != nil {
 		return w.owner.Leave()
 	}
-	return os.RemoveAll(w.dir)
+	return host.RemoveAll(w.dir)
 }
 
 func (w *workspace) stopAttending() {

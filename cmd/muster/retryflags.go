@@ -22,6 +22,7 @@ type retryFlags struct {
 var retriable = []string{
 	string(executor.Exited), string(executor.Preempted), string(executor.NodeFailure), string(executor.Lost),
 	string(executor.Quota), string(executor.Capacity), string(executor.OutOfMemory), string(executor.TimedOut),
+	string(executor.MissingOutput),
 }
 
 func addRetryFlags(cmd *cobra.Command) *retryFlags {

@@ -53,8 +53,13 @@ type Options struct {
 	// any method of the fake but Jobs and Outage.
 	Outcome func(job executor.Job, task int) Outcome
 
+	// Output, if set, returns what an output of a job, or of its task, holds, or nil if that is missing. [executor.Fetch]
+	// writes it to its Location. Without it, every output counts as made, and Fetch writes nothing. The rules for Outcome
+	// hold for it too.
+	Output func(job executor.Job, task int, file executor.File) []byte
+
 	// Ended, if set, is called as a job without tasks, or a task, becomes final, before anybody can see that. It is the
-	// place to write the files that the job would have. The rules for Outcome hold for it too.
+	// place to leave whatever else the job would have. The rules for Outcome hold for it too.
 	Ended func(job executor.Job, task int, status executor.Status)
 }
 
@@ -96,7 +101,7 @@ func New(t testing.TB, opts Options) *Fake {
 	}
 	t.Helper()
 	s := newScheduler(opts.Outcome)
-	s.ended = opts.Ended
+	s.ended, s.output = opts.Ended, opts.Output
 	t.Cleanup(s.stop)
 	return connect(t, s, opts)
 }

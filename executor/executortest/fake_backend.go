@@ -30,6 +30,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true, Tasks: true,
 		After: true, Resume: true, Grace: true, Native: true, Signal: true, KeepsCancelReason: true, AvoidNodes: true, ChoosesGPUs: true,
+		Files: true, BucketFiles: true,
 		FitsItself: b.opts.Site.Inventory == nil,
 		Poll:       time.Minute, // every change is notified
 	}
@@ -89,6 +90,9 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 					"submit it first, and forget it last")
 			}
 			parents = append(parents, parent)
+		}
+		if err := b.findInputs(checked.Job(), parents); err != nil {
+			return err
 		}
 		b.accept(b.address(checked.ID()), checked, deepcopy.Of(original(ctx)), plan, parents)
 		return nil

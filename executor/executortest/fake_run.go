@@ -19,6 +19,7 @@ type run struct {
 	outcome        Outcome
 	status         executor.Status
 	stdout, stderr string
+	made           map[string][]byte // its outputs, by Path
 
 	endTurn func()        // how the present turn ends
 	endsAt  time.Time     // when it does, unless it is stopped
@@ -126,7 +127,11 @@ func (r *run) conclude(cause executor.Cause, code int, message string) {
 	if cause == executor.Exited && code == executor.ExitResume && resume != (executor.Resume{}) {
 		cause = executor.TimedOut
 	}
-	switch {
+	switch missing := r.makeOutputs(); {
+	case cause == executor.MissingOutput:
+		r.end(executor.Failed, cause, 0, message)
+	case cause == "" && missing != "":
+		r.end(executor.Failed, executor.MissingOutput, 0, "the output "+missing+" is missing")
 	case cause == executor.TimedOut && r.status.Resumes < resume.Times:
 		r.queue()
 	case cause == "" && r.outcome.WaitCause != "":

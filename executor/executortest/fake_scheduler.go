@@ -15,7 +15,8 @@ import (
 // the time alone, and not on whether a timer's goroutine has run yet.
 type scheduler struct {
 	decide func(executor.Job, int) Outcome
-	ended  func(executor.Job, int, executor.Status) // may be nil
+	ended  func(executor.Job, int, executor.Status)      // may be nil
+	output func(executor.Job, int, executor.File) []byte // likewise
 	// These two have locks of their own, since decide may use them.
 	history history
 	outage  outage

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/depot"
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/host"
@@ -37,6 +38,7 @@ func New(opts Options, build func(Session) Dialect) (executor.Executor, error) {
 	s.dialect = build(s)
 	b := &backend{opts: opts, log: opts.Logger, host: h, dialect: s.dialect, site: newSite(opts, h, s.dialect), queue: newQueue(s.dialect)}
 	b.store = record.NewStore(h, b.site.jobsDir.Get)
+	b.depot = depot.New(h, b.store.DepotDir)
 	b.resender = resender{send: b.clearQueue, pause: opts.Poll, ids: map[executor.ID]bool{}}
 	return executor.New(b, executor.Options{Site: opts.Site, Logger: opts.Logger})
 }
@@ -49,6 +51,7 @@ type backend struct {
 	dialect  Dialect
 	site     *site
 	store    *record.Store
+	depot    *depot.Depot
 	queue    *queue
 	resender resender
 
@@ -60,7 +63,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 		Name: b.opts.Name, NativeKeys: b.opts.NativeKeys, Poll: b.opts.Poll, PackAllocates: true, QOS: b.opts.QOS,
 		InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 		GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true, Native: true,
-		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true, AvoidNodes: true,
+		Signal: true, Image: true, PathMounts: true, KeepsCancelReason: true, AvoidNodes: true, Files: true,
 	}
 }
 

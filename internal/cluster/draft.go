@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/internal/timespan"
 )
@@ -27,6 +28,7 @@ type draft struct {
 	rendering Rendering
 	clock     jobscript.Clock
 	parents   []jobscript.Parent // those that it has to wait for
+	files     *staging.Layout    // nil until its inputs have been looked for
 	deferred  bool               // none of it can be queued yet
 	notes     []string
 }
@@ -44,6 +46,8 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		Resources: job.Resources, Tasks: len(job.Only), Shell: b.opts.shell(), Grace: cmp.Or(job.Grace, launch.DefaultGrace),
 	}}
 	d.Command, d.GPUModels = summary.Command(job), placement.Possible(checked.Queue(), job.Resources)
+	d.Files = staging.Uses(job)
+	d.FreshDir = d.Files && job.Dir == ""
 	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	if d.Tasks > 0 && job.Only[d.Tasks-1] != d.Tasks-1 {
 		d.Only = job.Only

@@ -31,7 +31,7 @@ func (b *backend) Forget(ctx context.Context, ids []executor.ID) error {
 			b.log.WarnContext(ctx, "spare jobs may stay in the queue", "error", err)
 		}
 	}
-	left, err := b.store.Remove(ctx, r.ended)
+	left, err := b.remove(ctx, r.ended)
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,11 @@ func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (execut
 		jobsDir = "STATEDIR"
 		d.notes = append(d.notes, fmt.Sprintf("StateDir could not be worked out: %v", err))
 	}
+	if d.Files {
+		if err := b.planFiles(ctx, d, jobsDir); err != nil {
+			return executor.Plan{}, err
+		}
+	}
 	d.Dirs = []string{cmp.Or(d.job.Dir, ".")}
 	if account, err := b.host.Account(ctx); err == nil {
 		d.Dirs = d.resultDirs(account)

@@ -32,6 +32,7 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 	if job.Image != "" {
 		at := container.Place{
 			Runtime: b.opts.Site.ContainerRuntime, Base: account.Dir, Script: run.UserScript(), Scratch: run.ImageScratch(), Grace: d.Grace,
+			Files: d.files,
 		}
 		if job.InheritEnv {
 			at.Inherited = passed
@@ -55,8 +56,8 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		},
 		Command: job.Command, Wrapped: d.job.Image != "", Nodes: job.Resources.Nodes, Ranks: job.Resources.Ranks,
 		Indices: directive.Runs(d.Indices), OwnFiles: d.OwnFiles, Requeues: d.Requeues, LooseShape: parsed.LooseShape,
-		AsksForGPU: len(d.GPUModels) > 1,
-		Clock:      d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
+		AsksForGPU: len(d.GPUModels) > 1, Files: d.files,
+		Clock: d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
 	}
 	if !d.OwnFiles {
 		s.Stdout, s.Stderr, s.Append = cmp.Or(r.Stdout, word(job.Stdout)), cmp.Or(r.Stderr, word(job.Stderr)), r.Append

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/cluster/reconcile"
 	"github.com/muster/muster/internal/cluster/record"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/summary"
 )
 
@@ -80,7 +81,14 @@ func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*re
 	d.Dirs = d.resultDirs(account)
 	j := record.NewJob(d.Intent, jobsDir)
 	j.Deferred = d.deferred
+	var sent []byte
+	if d.Files {
+		if sent, err = b.sendFiles(ctx, d, j.Run, jobsDir, account); err != nil {
+			return nil, err
+		}
+	}
 	contents := record.Contents{
+		Inputs: sent, Outputs: staging.Outputs(d.job),
 		Script: b.script(d, j.Run, account), UserScript: d.job.Script, Arguments: summary.Arguments(d.job),
 		Library: jobscript.Library(d.rendering.Hooks), Env: b.scriptEnv(account),
 	}
@@ -151,6 +159,6 @@ func (b *backend) lookUpRival(ctx context.Context, id executor.ID) (executor.Sub
 }
 
 func (b *backend) discard(ctx context.Context, j *record.Job) error {
-	errs, err := b.store.Remove(ctx, []*record.Job{j})
+	errs, err := b.remove(ctx, []*record.Job{j})
 	return errors.Join(append(errs, err)...)
 }

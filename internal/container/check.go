@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/suggest"
 )
 
@@ -46,6 +47,9 @@ func Check(job executor.Job, site executor.Site) error {
 		refused.Unsupported("Mounts", fmt.Sprintf("they take %d bytes of options, and the limit is %d", size, maxMountBytes), "mount a common parent")
 	}
 
+	if _, ok := outside(job, "."); !ok && staging.Uses(job) {
+		refused.Invalid("Dir", "is not in a writable mount, so Inputs and Outputs cannot be there", "leave it empty, or mount it")
+	}
 	for _, output := range [...]struct{ field, name string }{{"Stdout", job.Stdout}, {"Stderr", job.Stderr}} {
 		if _, ok := outside(job, output.name); !ok {
 			refused.Invalid(output.field, fmt.Sprintf("%q is relative to Dir, which in the container is not in a writable mount", output.name),

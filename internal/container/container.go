@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/resources"
 )
 
@@ -27,8 +28,9 @@ var sources embed.FS
 
 const (
 	// The scripts travel in variables, which keeps them out of what ps shows and needs no file.
-	outerVariable = "MUSTER_CONTAINER"
-	innerVariable = "MUSTER_ENTER"
+	outerVariable  = "MUSTER_CONTAINER"
+	innerVariable  = "MUSTER_ENTER"
+	mountsVariable = "MUSTER_TASK_MOUNTS"
 	// carrier is put before the name of each of the job's variables, so that its PATH, HOME or DOCKER_HOST means
 	// nothing until it is inside the container.
 	carrier = "MUSTER_VAR_"
@@ -39,12 +41,13 @@ const (
 
 // Place is what a backend knows of where a job will run. Its paths are absolute, and those of the job's nodes.
 type Place struct {
-	Runtime   string        // Site.ContainerRuntime
-	Base      string        // the directory in which a relative Image or Source is found
-	Script    string        // the file that holds the job's Script, if it has one
-	Scratch   string        // a directory, created if need be, that the job's nodes share and that is removed with the job
-	Grace     time.Duration // between SIGTERM and SIGKILL
-	Inherited []string      // NAME=value that the job inherits from its submitter
+	Runtime   string          // Site.ContainerRuntime
+	Base      string          // the directory in which a relative Image or Source is found
+	Script    string          // the file that holds the job's Script, if it has one
+	Scratch   string          // a directory, created if need be, that the job's nodes share and that is removed with the job
+	Grace     time.Duration   // between SIGTERM and SIGKILL
+	Inherited []string        // NAME=value that the job inherits from its submitter
+	Files     *staging.Layout // nil for a job that has none
 }
 
 // Wrap returns the plain job that runs a checked job in its Image, or the job itself if it has none. The result's Dir
@@ -66,13 +69,26 @@ func Wrap(job executor.Job, at Place) executor.Job {
 	plain.Stdout, _ = outside(job, job.Stdout)
 	plain.Stderr, _ = outside(job, job.Stderr)
 	plain.Env = carry(env, nil)
+	dir := shell.Quote(protect(job.Dir))
+	if at.Files != nil {
+		// The links in the job's directory lead to the same paths inside as outside.
+		job.Mounts = slices.Concat(job.Mounts, mirrored(at.Files.Roots(-1)))
+		if job.Dir == "" {
+			job.Dir, job.Mounts = at.Files.Work, append(job.Mounts, executor.Mount{Source: at.Files.Work, Target: at.Files.Work})
+			dir = shell.Quote(protect(job.Dir)) + "/${" + carrier + jobenv.Task + ":-0}"
+		}
+	}
 	plain.Env[outerVariable] = outerScript(job, at)
-	plain.Env[innerVariable] = "_m_dir=" + shell.Quote(protect(job.Dir)) + "\n" + source("enter.sh")
+	plain.Env[innerVariable] = "_m_dir=" + dir + "\n" + source("enter.sh")
 	plain.Tasks = slices.Clone(job.Tasks)
 	for i, task := range plain.Tasks {
 		plain.Tasks[i].Args = protectAll(task.Args)
 		if len(task.Env) > 0 {
 			plain.Tasks[i].Env = carry(task.Env, env)
+		}
+		if at.Files != nil && len(task.Inputs) > 0 {
+			plain.Tasks[i].Env = carry(task.Env, env)
+			plain.Tasks[i].Env[mountsVariable] = shell.Join(mountOptions(mirrored(at.Files.Roots(i)), ""))
 		}
 	}
 	return plain

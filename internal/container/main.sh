@@ -52,6 +52,7 @@ done
 	_m_fault "the scheduler has not said which GPUs are this job's: CUDA_VISIBLE_DEVICES is empty"
 
 _m_mount_hosts
+_m_mounts="$_m_mounts ${MUSTER_TASK_MOUNTS-}"
 _m_carry MUSTER_JOB_ID MUSTER_NODES MUSTER_PPN MUSTER_GPUS MUSTER_HOSTFILE MUSTER_TASK MUSTER_RANK MUSTER_DEADLINE MUSTER_RESUME
 case $_m_runtime in
 apptainer) _m_apptainer APPTAINERENV_ "$@" ;;

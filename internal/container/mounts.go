@@ -49,3 +49,23 @@ func outside(job executor.Job, name string) (string, bool) {
 	}
 	return "", false
 }
+
+// mirrored mounts paths read-only where they are.
+func mirrored(paths []string) (mounts []executor.Mount) {
+	for _, p := range paths {
+		mounts = append(mounts, executor.Mount{Source: p, Target: p, ReadOnly: true})
+	}
+	return mounts
+}
+
+// FilesDir returns the job's Dir as its node has it, which is empty for a fresh one. A relative one starts from base.
+func FilesDir(job executor.Job, base string) string {
+	dir := job.Dir
+	if job.Image != "" && dir != "" {
+		dir, _ = outside(job, ".")
+	}
+	if dir == "" || path.IsAbs(dir) {
+		return dir
+	}
+	return base + "/" + dir
+}

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -30,6 +31,10 @@ type Host interface {
 	// Run runs a program to its end. A program that cannot be found is exec.ErrNotFound, one that outlasts its
 	// Timeout is killed with its children and is ErrUnreachable, and a non-zero exit is no error.
 	Run(ctx context.Context, c Command) (Output, error)
+
+	// Stream runs a script for sh that may read and write much. It holds up no other method. Its errors are those of Run,
+	// and a non-zero exit is one.
+	Stream(ctx context.Context, s Script) error
 
 	// List returns the entries of each directory, by opening it, which makes a network file system look again.
 	List(ctx context.Context, dirs []string) ([]Listing, error)
@@ -80,6 +85,15 @@ type Command struct {
 	Env     []string // the whole environment; its values appear on no command line
 	Stdin   []byte
 	Timeout time.Duration // 0 means none
+}
+
+// Script is shell, and the data that passes through it.
+type Script struct {
+	Text   string
+	Args   []string
+	Stdin  func(io.Writer) error // writes Size bytes; may be nil
+	Size   int64
+	Stdout io.Writer
 }
 
 // Output is what a program left.

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -37,7 +38,7 @@ func (local) Remove(ctx context.Context, dirs []string) ([]error, error) {
 func discard(dir, scratch string) error {
 	if hidden, err := moveToScratch(dir, scratch); err == nil {
 		// NFS keeps a file that is still open somewhere. It is out of sight, and a later sweep gets it.
-		_ = os.RemoveAll(hidden)
+		_ = RemoveAll(hidden)
 		return nil
 	}
 	// A full disk has no room for the scratch directory, and may have none for a name.
@@ -48,7 +49,7 @@ func discard(dir, scratch string) error {
 	case err != nil:
 		return err
 	}
-	if os.RemoveAll(hidden) == nil {
+	if RemoveAll(hidden) == nil {
 		return nil
 	}
 	// By now there is room to put the rest where a sweep finds it.
@@ -83,3 +84,17 @@ func sweep(scratch string) {
 }
 
 func scratchBeside(dir string) string { return filepath.Join(filepath.Dir(dir), scratchDir) }
+
+// RemoveAll is os.RemoveAll for a tree in which a job may have left directories that are read-only.
+func RemoveAll(dir string) error {
+	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(dir, func(path string, e fs.DirEntry, _ error) error {
+		if e != nil && e.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

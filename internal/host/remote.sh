@@ -242,7 +242,8 @@ purge() {
 	(
 		name=$1
 		shift
-		for scratch; do printf '%s\000' "$scratch/$name"*; done | xargs -0 rm -rf
+		for scratch; do printf '%s\000' "$scratch/$name"*; done |
+			xargs -0 sh -c 'rm -rf "$@" || { chmod -R u+rwx "$@" && rm -rf "$@"; }' sh
 		frame end
 	) &
 }

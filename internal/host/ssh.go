@@ -14,6 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/muster/muster/internal/lazy"
 	"github.com/muster/muster/internal/shell"
 )
@@ -39,7 +41,7 @@ func SSH(destination string, env []string) Host {
 	if theirs, ours := getenv(env, "PATH"), os.Getenv("PATH"); theirs != ours {
 		env = append(env, "PATH="+theirs+string(os.PathListSeparator)+ours)
 	}
-	h := &sshHost{destination: destination, env: env, silence: silenceLimit}
+	h := &sshHost{destination: destination, env: env, silence: silenceLimit, transfers: semaphore.NewWeighted(1)}
 	h.loginEnv = lazy.New(h.logIn, lazy.Keep{})
 	return h
 }
@@ -50,6 +52,9 @@ type sshHost struct {
 	silence     time.Duration
 
 	loginEnv *lazy.Value[[]string]
+
+	transfers *semaphore.Weighted // guards lane
+	lane      *lane
 
 	mu      sync.Mutex
 	current *connection
@@ -106,18 +111,25 @@ func (h *sshHost) shared() (*connection, error) {
 			return c, nil
 		}
 	}
-	if d := h.destination; d == "" || d[0] == '-' || strings.ContainsFunc(d, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		return nil, fmt.Errorf("%q is not an ssh destination: write host, user@host or ssh://user@host:port, and put options in ssh's configuration", d)
-	}
-	program, err := lookPath("ssh", h.env)
+	program, env, err := h.program()
 	if err != nil {
-		// Not exec.ErrNotFound, which would be taken for the scheduler's command.
-		return nil, errors.New("ssh is not in PATH: install the OpenSSH client")
+		return nil, err
 	}
-	// BatchMode does not reach a jump host's ssh. With no terminal and no askpass, it cannot prompt either.
-	env := slices.Concat(h.env, []string{"SSH_ASKPASS_REQUIRE=never"})
 	h.current, err = dial(h.destination, program, h.arguments(batchOptions...), env, h.silence)
 	return h.current, err
+}
+
+// program returns the path of ssh, and its environment.
+func (h *sshHost) program() (program string, env []string, err error) {
+	if d := h.destination; d == "" || d[0] == '-' || strings.ContainsFunc(d, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+		return "", nil, fmt.Errorf("%q is not an ssh destination: write host, user@host or ssh://user@host:port, and put options in ssh's configuration", d)
+	}
+	if program, err = lookPath("ssh", h.env); err != nil {
+		// Not exec.ErrNotFound, which would be taken for the scheduler's command.
+		return "", nil, errors.New("ssh is not in PATH: install the OpenSSH client")
+	}
+	// BatchMode does not reach a jump host's ssh. With no terminal and no askpass, it cannot prompt either.
+	return program, slices.Concat(h.env, []string{"SSH_ASKPASS_REQUIRE=never"}), nil
 }
 
 func (h *sshHost) Run(ctx context.Context, command Command) (Output, error) {
@@ -195,6 +207,12 @@ func (h *sshHost) Close() error {
 	h.mu.Unlock()
 	if c != nil {
 		c.close()
+	}
+	if h.transfers.Acquire(context.Background(), 1) == nil {
+		defer h.transfers.Release(1)
+		if h.lane != nil {
+			_, h.lane = h.lane.end(), nil
+		}
 	}
 	return nil
 }

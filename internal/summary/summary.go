@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/reach"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/transfer"
 	"github.com/muster/muster/resources"
 )
 
@@ -19,6 +20,7 @@ type Summary struct {
 	Dir        string
 	Arguments  string            // a task's own
 	Allocation resources.Request // what each allocation of a pack asked for
+	Outputs    []transfer.Output // as the record lists them
 }
 
 // Reader is a backend that keeps summaries.

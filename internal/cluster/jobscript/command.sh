@@ -3,7 +3,7 @@
 #
 # Reads: _m_library _m_run _m_shell _m_kind _m_setup _m_each_rank _m_host_lines _m_tasks_per_file _m_walltime _m_append
 #        _m_loose_shape _m_redirects _m_stdout _m_stderr _m_now
-# Sets:  _m_unit _m_deadline _m_latest _m_umask _m_rank _m_number _m_task _m_path
+# Sets:  _m_unit _m_deadline _m_latest _m_umask _m_rank _m_number _m_task _m_path _m_list
 
 # _m_command_take_context UNIT DEADLINE LATEST UMASK RANK takes what each mode is told by the one that starts it.
 _m_command_take_context() { _m_unit=$1 _m_deadline=$2 _m_latest=$3 _m_umask=$4 _m_rank=${5-}; }
@@ -69,11 +69,18 @@ _m_command_check_hosts() {
 # _m_command_load_task sets _m_task to a function that sets the variables of task _m_number, and gives its arguments to
 # _m_job_start.
 _m_command_load_task() {
-	_m_task=_m_job_task_$((_m_number % _m_tasks_per_file))
+	_m_task=_m_job_task_$((_m_number % _m_tasks_per_file)) _m_list=${_m_list:+_m_job_files_$((_m_number % _m_tasks_per_file))}
 	[ "$((_m_number / _m_tasks_per_file))" != "${_m_command_loaded-}" ] || return 0
 	_m_command_loaded=$((_m_number / _m_tasks_per_file))
 	# shellcheck disable=SC1090
 	. "$_m_run/tasks/$_m_command_loaded.sh"
+}
+
+# _m_command_stage gives the command its inputs and its directory. A rank finds them ready.
+_m_command_stage() {
+	[ -n "$_m_list" ] || return 0
+	[ -n "$_m_rank" ] || _m_files_link "$_m_list"
+	_m_files_enter "$_m_list"
 }
 
 # _m_command_redirect sends the output to the files that the job names.

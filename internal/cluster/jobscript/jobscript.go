@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/staging"
 )
 
 //go:embed *.sh
@@ -44,7 +45,7 @@ const (
 
 var (
 	exitCodes = strings.NewReplacer("@NOTHING_TO_DO@", strconv.Itoa(ExitNothingToDo), "@CANNOT_RECORD@", strconv.Itoa(ExitCannotRecord))
-	functions = launch.Library() + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "usage.sh",
+	functions = launch.Library() + staging.Library + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "usage.sh",
 		"supervise.sh", "watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
 	entryPoint = source("main.sh")
 	starter    = source("submit.sh")

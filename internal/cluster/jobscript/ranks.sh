@@ -8,6 +8,7 @@
 
 _m_ranks_lead() {
 	umask "$_m_umask"
+	_m_command_stage
 	_m_command_redirect
 	PATH=$_m_path
 	trap : TERM HUP INT USR1 USR2

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/staging"
 )
 
 // tasksPerFile bounds what a shell holds in memory, and so what each of its forks costs.
@@ -40,6 +41,8 @@ type Script struct {
 	Indices    []directive.Run // the scheduler's for the units, unless they count from 0
 	Requeues   bool            // each start by the scheduler is a turn
 	LooseShape bool            // the job may have more than Nodes
+
+	Files *staging.Layout // nil for a job that has none
 
 	AsksForGPU bool // only the node can tell which model the job has got
 
@@ -129,12 +132,16 @@ func (s Script) Launch() string {
 }
 
 func (s Script) writeFunctions(b *strings.Builder) {
-	redirect := ""
+	prepare := ""
+	if s.Files != nil {
+		prepare = "_m_command_stage; "
+		b.WriteString("_m_list=_m_job_files\n" + s.Files.Definitions(s.Kind == Pack))
+	}
 	if s.Stdout+s.Stderr != "" {
-		redirect = "_m_command_redirect; "
+		prepare += "_m_command_redirect; "
 		fmt.Fprintf(b, "_m_job_name_outputs() { _m_stdout=%s _m_stderr=%s; }\n", s.Stdout, s.Stderr)
 	}
-	fmt.Fprintf(b, "_m_job_start() { %s_m_exec %s \"$@\"; }\n", redirect, shell.Join(s.Command))
+	fmt.Fprintf(b, "_m_job_start() { %s_m_exec %s \"$@\"; }\n", prepare, shell.Join(s.Command))
 	if len(s.Indices) > 0 {
 		b.WriteString("_m_job_find_unit() {\n")
 		for _, run := range s.Indices {
@@ -166,6 +173,9 @@ func (s Script) TaskFiles() iter.Seq[[]byte] {
 				task := s.Tasks[index]
 				env := append(launch.Entries(task.Env), jobenv.Task+"="+strconv.Itoa(index))
 				text = fmt.Appendf(text, "_m_job_task_%d() { %s; _m_job_start %s; }\n", i, launch.Export(env), shell.Join(task.Args))
+				if s.Files != nil {
+					text = fmt.Appendf(text, "_m_job_files_%d() { %s; }\n", i, s.Files.List(index))
+				}
 			}
 			if !yield(slices.Clone(text)) {
 				return

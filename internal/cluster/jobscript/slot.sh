@@ -3,6 +3,7 @@
 #
 # Reads: _m_run _m_unit _m_umask _m_slots _m_gpus _m_task_walltime _m_grace _m_path _m_task _m_now _m_result _m_out
 #        _m_err _m_wrote _m_kills _m_kills_are_ours _m_job_control _m_newline _m_cannot_record _m_cpu _m_peak
+#        _m_list _m_missing
 # Sets:  _m_mine _m_number _m_next _m_end _m_deadline _m_child _m_code _m_term _m_cont _m_woken
 
 # The ticker wakes a slot at least every two seconds. A much longer silence was a suspension.
@@ -111,6 +112,7 @@ _m_slot_run_task() {
 	_m_slot_keep_time
 	# Calls are dear in bash, and a plain success needs none.
 	[ "$_m_code$_m_cont$_m_term.$_m_kills" = "0.$_m_slot_kills" ] || _m_slot_judge
+	[ -z "$_m_list" ] || _m_slot_keep_outputs
 
 	_m_slot_full=''
 	_m_output_keep || _m_slot_full=1
@@ -120,6 +122,17 @@ _m_slot_run_task() {
 		_m_slot_note ''
 		_m_output_archive
 		_m_clock_read
+	fi
+}
+
+_m_slot_keep_outputs() {
+	_m_files_keep "$_m_list"
+	if [ "$_m_code$_m_slot_why" != 0exited ] || [ -z "$_m_missing" ]; then
+		return 0
+	elif [ -n "$_m_term" ]; then
+		_m_slot_why=interrupted
+	else
+		_m_slot_why=missing-output _m_slot_message=" $_m_missing"
 	fi
 }
 

@@ -6,7 +6,7 @@
 #
 # Reads: _m_library _m_run _m_shell _m_kind _m_unit _m_rank _m_umask _m_deadline _m_latest _m_began _m_log _m_leads
 #        _m_direct _m_wrapped _m_warns_with_term _m_granted _m_now _m_limit_now _m_used_now _m_kills _m_kills_are_ours
-#        _m_newline _m_work_left
+#        _m_newline _m_work_left _m_missing
 # Sets:  _m_term _m_cont _m_woken _m_child _m_code _m_ended _m_state _m_lines
 
 # _m_supervise_stop UNIT LINE...
@@ -123,6 +123,9 @@ _m_supervise_judge() {
 	elif [ "$_m_kills" != "$_m_supervise_kills" ] && [ -n "$_m_kills_are_ours" ] && [ "$_m_kind" != pack ]; then
 		_m_supervise_fail out-of-memory 'the kernel killed one of its processes for lack of memory'
 		[ "$_m_code" != 0 ] || _m_code=137
+	elif [ "$_m_code" = 0 ] && [ -n "$_m_missing" ]; then
+		_m_supervise_fail missing-output "$_m_missing"
+		_m_code=1
 	elif [ "$_m_code" = 0 ]; then
 		_m_state=succeeded _m_lines="$_m_lines${_m_newline}state succeeded"
 	elif [ "$_m_kind" = resume ] && _m_supervise_asks_for_turn; then

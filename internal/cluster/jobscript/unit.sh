@@ -4,9 +4,9 @@
 #
 # Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_own_files _m_now
 #        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do
-#        _m_cannot_record _m_asks_for_gpu
+#        _m_cannot_record _m_asks_for_gpu _m_list
 # Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
-#        _m_lines _m_nodes
+#        _m_lines _m_nodes _m_number
 
 # _m_unit_main FIRST ARRAY LOG
 _m_unit_main() {
@@ -39,6 +39,7 @@ _m_unit_main() {
 		_m_supervise_run "$_m_unit_output.out" "$_m_unit_output.err"
 	fi
 	_m_turn_is_last || exit "$_m_nothing_to_do"
+	[ -z "$_m_list" ] || _m_unit_keep_outputs
 	_m_unit_conclude
 	exit "$_m_code"
 }
@@ -108,6 +109,17 @@ _m_unit_set_deadline() {
 	_m_clock_read
 	_m_latest=$((_m_began + _m_usable))
 	_m_deadline=$((_m_now + _m_walltime < _m_latest ? _m_now + _m_walltime : _m_latest))
+}
+
+# A turn that asks for another has not made its outputs yet.
+_m_unit_keep_outputs() {
+	case $_m_kind in
+	pack) return 0 ;;
+	array) _m_number=$_m_unit && _m_command_load_task ;;
+	resume) if [ "$_m_code" = 75 ] && [ "$((_m_unit + 1))" -lt "$_m_units" ]; then return 0; fi ;;
+	esac
+	_m_files_keep "$_m_list"
+	_m_supervise_note_term
 }
 
 # _m_unit_conclude records the verdict or, where only the scheduler knows the cause, just the exit code.

@@ -48,6 +48,8 @@ type Intent struct {
 	OwnFiles      bool     // the scheduler opens the user's files for it, and writes there what it has to say
 	Login         bool     // the scheduler starts it in the user's login environment
 	Requeues      bool     // each requeue is a further turn of a unit
+	Files         bool     // it has inputs or outputs
+	FreshDir      bool     // and runs where those are kept
 	Redirects     bool     // output goes to files of the user's
 	StopsItself   bool     // a running unit is canceled through its mail, since the scheduler would not keep to Grace
 	WarnsWithTerm bool     // the scheduler sends SIGTERM as a warning

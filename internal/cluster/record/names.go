@@ -14,6 +14,7 @@ import (
 // The directories beside the jobs. A listing leaves out names that start with a dot.
 const (
 	sharedDir = ".shared"
+	depotDir  = ".files"
 	inboxDir  = ".inbox"
 )
 
@@ -23,6 +24,9 @@ const (
 	launchFile    = "launch.sh"
 	scriptFile    = "script"
 	argumentsFile = "arguments"
+	inputsFile    = "inputs"
+	outputsFile   = "outputs"
+	workDir       = "work"
 	removingFile  = "removing"
 	imageDir      = "image"
 	tasksDir      = "tasks"
@@ -82,6 +86,9 @@ func (r Run) shared(name string) string { return r.jobsDir() + "/" + sharedDir +
 
 // UserScript returns where Job.Script is kept.
 func (r Run) UserScript() string { return r.path(scriptFile) }
+
+// Work returns where the outputs of a job with files are kept.
+func (r Run) Work() string { return r.path(workDir) }
 
 // ImageScratch returns a directory that a container runtime may make.
 func (r Run) ImageScratch() string { return r.path(imageDir) }

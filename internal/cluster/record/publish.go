@@ -25,12 +25,13 @@ const bareEnviron = "PATH=/usr/local/bin:/usr/bin:/bin\x00"
 
 // Contents is what a new job's directory holds beside its intent.
 type Contents struct {
-	Script     jobscript.Script
-	UserScript string   // Job.Script
-	Arguments  []byte   // the tasks', for people
-	Library    string   // the text that [LibraryName] named
-	Env        []string // for [Job.Native]
-	Doom       *Record  // the verdict of a job that must never run
+	Script          jobscript.Script
+	UserScript      string   // Job.Script
+	Arguments       []byte   // the tasks', for people
+	Inputs, Outputs []byte   // lists
+	Library         string   // the text that [LibraryName] named
+	Env             []string // for [Job.Native]
+	Doom            *Record  // the verdict of a job that must never run
 }
 
 // LibraryName returns the name under which every job that uses this text finds it.
@@ -117,8 +118,13 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 	if c.UserScript != "" {
 		add(scriptFile, []byte(c.UserScript), 0)
 	}
-	if c.Arguments != nil {
-		add(argumentsFile, c.Arguments, 0)
+	if j.Files {
+		add(workDir, nil, fs.ModeDir)
+	}
+	for name, list := range map[string][]byte{argumentsFile: c.Arguments, inputsFile: c.Inputs, outputsFile: c.Outputs} {
+		if list != nil {
+			add(name, list, 0)
+		}
 	}
 	for i, text := range slices.Collect(c.Script.TaskFiles()) {
 		add(fmt.Sprintf("%s/%d.sh", tasksDir, i), text, 0)

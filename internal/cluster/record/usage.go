@@ -1,15 +1,12 @@
 package record
 
 import (
-	"context"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/internal/tally"
 	"github.com/muster/muster/resources"
 )
@@ -101,25 +98,4 @@ func (c *slotClock) take(fields []string) bool {
 		c.children = sum
 	}
 	return true
-}
-
-// Summary returns that of a job or task.
-func (s *Store) Summary(ctx context.Context, id executor.ID) (found summary.Summary, err error) {
-	jobID, index := id.Split()
-	var file string
-	var number int
-	err = s.WithJob(ctx, jobID, func(j *Job) error {
-		found = summary.Summary{Command: j.Command, Dir: j.Native(0, nil).Dir, Allocation: j.Allocation}
-		file = j.Run.path(argumentsFile)
-		number, _ = j.number(max(index, 0))
-		return nil
-	})
-	if err != nil || index < 0 {
-		return found, err
-	}
-	contents, err := s.host.Read(ctx, []host.Span{{Path: file}})
-	if err == nil {
-		found.Arguments = summary.ArgumentsIn(contents[0].Data, number)
-	}
-	return found, err
 }

@@ -46,22 +46,22 @@ type storedIntent struct {
 	Tasks      int
 	Only       []int
 
-	Kind                      string
-	Slots                     int
-	Tag                       string
-	Shell                     string
-	Library                   string
-	Options                   []string
-	Parts                     []storedSubmission
-	Window                    int
-	Parents                   []storedParent
-	Grace                     time.Duration
-	Dirs                      []string
-	Indices                   []int
-	OwnFiles, Login, Requeues bool
-	Redirects                 bool
-	StopsItself               bool
-	WarnsWithTerm             bool
+	Kind                       string
+	Slots                      int
+	Tag                        string
+	Shell                      string
+	Library                    string
+	Options                    []string
+	Parts                      []storedSubmission
+	Window                     int
+	Parents                    []storedParent
+	Grace                      time.Duration
+	Dirs                       []string
+	Indices                    []int
+	OwnFiles, Login, Requeues  bool
+	Redirects, Files, FreshDir bool
+	StopsItself                bool
+	WarnsWithTerm              bool
 }
 
 type storedRequest struct {
@@ -116,6 +116,7 @@ func (in *Intent) encode() ([]byte, error) {
 		Resources: storeRequest(in.Resources), GPUModels: in.GPUModels, Command: in.Command, Allocation: storeRequest(in.Allocation),
 		Tasks: in.Tasks, Only: in.Only, Kind: string(in.Kind), Slots: in.Slots, Tag: in.Tag, Shell: in.Shell,
 		Library: in.Library, Options: in.Options, Grace: in.Grace, Dirs: in.Dirs, Redirects: in.Redirects, StopsItself: in.StopsItself,
+		Files: in.Files, FreshDir: in.FreshDir,
 		WarnsWithTerm: in.WarnsWithTerm, Window: in.Window, Indices: in.Indices, OwnFiles: in.OwnFiles, Login: in.Login, Requeues: in.Requeues,
 		Parts:   convert(in.Submissions, func(s Submission) storedSubmission { return storedSubmission(s) }),
 		Parents: convert(in.Parents, func(p Parent) storedParent { return storedParent(p) }),
@@ -139,6 +140,7 @@ func decodeIntent(data []byte, id executor.ID) (Intent, error) {
 		Resources: s.Resources.request(), GPUModels: s.GPUModels, Command: s.Command, Allocation: s.Allocation.request(),
 		Tasks: s.Tasks, Only: s.Only, Kind: jobscript.Kind(s.Kind), Slots: s.Slots, Tag: s.Tag, Shell: s.Shell,
 		Library: s.Library, Options: s.Options, Grace: s.Grace, Dirs: s.Dirs, Redirects: s.Redirects, StopsItself: s.StopsItself,
+		Files: s.Files, FreshDir: s.FreshDir,
 		WarnsWithTerm: s.WarnsWithTerm, Window: s.Window, Indices: s.Indices, OwnFiles: s.OwnFiles, Login: s.Login, Requeues: s.Requeues,
 		Submissions: convert(s.Parts, func(s storedSubmission) Submission { return Submission(s) }),
 		Parents:     convert(s.Parents, func(p storedParent) Parent { return Parent(p) }),

@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -87,6 +88,9 @@ func (*Login) Account(context.Context) (host.Account, error) {
 func (*Login) Run(context.Context, host.Command) (host.Output, error) {
 	return host.Output{}, exec.ErrNotFound
 }
+
+// Stream implements host.Host. The simulated machine has no shell.
+func (*Login) Stream(context.Context, host.Script) error { return errors.ErrUnsupported }
 
 // List implements host.Host.
 func (l *Login) List(ctx context.Context, dirs []string) ([]host.Listing, error) {
