@@ -17,6 +17,7 @@ func TestEachMissingCapabilityRefusesItsFieldsByName(t *testing.T) {
 	fields := map[string][]string{
 		"OutputFiles": {"Stdout", "Stderr"}, "MultiNode": {"Nodes"}, "Native": {`Native["stub"]`},
 		"PathMounts": {"Mounts[0].Source"}, "BucketMounts": {"Mounts[1].Source"},
+		"Files": {"Inputs"}, "BucketFiles": {"Inputs[0].Location"},
 	}
 	for capability := range reflect.TypeFor[executor.Capabilities]().Fields() {
 		name := capability.Name
@@ -44,7 +45,7 @@ func TestEveryFieldIsUniversalOrHasACapability(t *testing.T) {
 	covered := map[string]bool{}
 	for _, name := range []string{
 		"Key", "Name", "Command", "Script", "Env", "Dir", "Labels", "Resources", "PPN", "Memory", "Mode", "Walltime",
-		"Stdout", "Stderr", "Nodes", "Mounts", "Only", "Pack", // under another name
+		"Stdout", "Stderr", "Nodes", "Mounts", "Only", "Pack", "Inputs", "Outputs", // under another name
 		"Written", // refused by the core where the other fields do not say all of it
 	} {
 		covered[name] = true

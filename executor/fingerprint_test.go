@@ -30,7 +30,7 @@ func resumable() executor.Job {
 // withLaterFields sets those that the first release did not have.
 func withLaterFields(job executor.Job) executor.Job {
 	job.QOS, job.Written = "high", executor.Written{Scheduler: "stub", Inexact: "add --nodes"}
-	job.AvoidNodes = []string{"c1"}
+	job.AvoidNodes, job.Inputs = []string{"c1"}, []executor.File{{Path: "in", Location: "gs://bucket/in"}}
 	return job
 }
 

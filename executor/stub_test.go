@@ -45,6 +45,7 @@ func newStub() *stub {
 			Name: "stub", InheritEnv: true, OutputFiles: true, Queue: true, Account: true, QOS: true, MultiNode: true, Ranks: true,
 			Disk: true, GPU: true, Features: true, EachRank: true, Image: true, PathMounts: true, BucketMounts: true,
 			Tasks: true, After: true, Resume: true, Grace: true, Native: true, Signal: true, AvoidNodes: true,
+			Files: true, BucketFiles: true,
 		},
 		jobs: map[executor.ID]*stubJob{}, calls: map[string][]time.Time{}, hooks: map[string]func(context.Context) error{},
 	}

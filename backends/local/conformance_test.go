@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 		},
 		Require: executor.Capabilities{
 			InheritEnv: true, OutputFiles: true, Ranks: true, EachRank: true, Tasks: true, After: true, Resume: true,
-			Grace: true, Signal: true,
+			Grace: true, Signal: true, Files: true,
 		},
 		CloseEndsJobs: true,
 	})

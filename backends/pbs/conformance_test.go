@@ -21,7 +21,7 @@ func TestConformance(t *testing.T) {
 			},
 			Require: executor.Capabilities{
 				InheritEnv: true, OutputFiles: true, MultiNode: true, Ranks: true, EachRank: true,
-				Tasks: true, After: true, Resume: true, Grace: true, Signal: true,
+				Tasks: true, After: true, Resume: true, Grace: true, Signal: true, Files: true,
 			},
 			Dir:     s.dir,
 			Timeout: s.patience,

@@ -22,7 +22,7 @@ func TestConformance(t *testing.T) {
 		Require: executor.Capabilities{
 			InheritEnv: true, OutputFiles: true, Queue: true, Account: true, MultiNode: true, Ranks: true, Disk: true,
 			GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true,
-			Native: true, Signal: true,
+			Native: true, Signal: true, Files: true,
 		},
 		Dir:     nfslab.Dir(),
 		Timeout: patience,

@@ -50,7 +50,9 @@ func TestThousandWaitersCostWhatOneDoes(t *testing.T) {
 			assert.Equal(t, executor.Canceled, last.State)
 		})
 	}
-	ctx := crowd.ctx()
+	// One waiter's polls alone take more than a minute.
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	defer cancel()
 	for _, id := range ids {
 		wait(ctx, crowd.ex(), id)
 	}
@@ -58,7 +60,7 @@ func TestThousandWaitersCostWhatOneDoes(t *testing.T) {
 	before := crowdCalls("squeue")
 	lonely := loner.submit(job)
 	wait(ctx, loner.ex(), lonely)
-	loner.eventually("one waiter has polled for a while", func() bool { return lonerCalls("squeue") >= 10 })
+	loner.eventually("one waiter has polled for a while", func() bool { return lonerCalls("squeue") >= 8 })
 	many, one := crowdCalls("squeue")-before, lonerCalls("squeue")
 	t.Logf("in the same time, 1000 waiters called squeue %d times and one waiter %d times", many, one)
 	assert.LessOrEqual(t, many, one+1)

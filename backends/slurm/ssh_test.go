@@ -64,7 +64,7 @@ func TestSSHConformance(t *testing.T) {
 		},
 		Require: executor.Capabilities{
 			InheritEnv: true, OutputFiles: true, MultiNode: true, Ranks: true, EachRank: true,
-			Tasks: true, After: true, Resume: true, Grace: true, Signal: true,
+			Tasks: true, After: true, Resume: true, Grace: true, Signal: true, Files: true,
 		},
 		Dir:     nfslab.Dir(),
 		Timeout: patience,

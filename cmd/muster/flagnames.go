@@ -52,7 +52,7 @@ func explainFlag(cmd *cobra.Command, err error) error {
 var fieldFlags = map[string]string{
 	"Nodes": "nodes", "PPN": "cores", "Ranks": "ranks", "Memory": "memory", "Disk": "disk", "Mode": "mode", "Walltime": "time",
 	"GPU": "gpus", "GPU.Count": "gpus", "GPU.Type": "gpus", "GPU.Mode": "gpu-mode", "GPU.Memory": "gpu-memory",
-	"AvoidNodes": "avoid", "Features": "feature",
+	"AvoidNodes": "avoid", "Inputs": "stage-in", "Outputs": "stage-out", "Features": "feature",
 	"Queue": "queue", "Account": "account", "QOS": "qos", "Native": "native", "Name": "name", "Key": "key", "Labels": "label", "Env": "env",
 	"Dir": "dir", "Stdout": "stdout", "Stderr": "stderr", "EachRank": "each-rank", "Image": "image", "Mounts": "mount",
 	"Tasks": "tasks", "Only": "only", "Pack": "slots", "Pack.Allocations": "allocations", "Pack.Slots": "slots",

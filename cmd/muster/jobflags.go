@@ -22,6 +22,7 @@ type jobFlags struct {
 	split, cleanEnv  bool
 	natives          []string
 	after, afterAny  []string
+	inputs, outputs  []executor.File
 }
 
 // option declares a flag. spec is "long PLACEHOLDER" or "long,s PLACEHOLDER".
@@ -90,6 +91,10 @@ func addJobFlags(cmd *cobra.Command) *jobFlags {
 	option(f, "grace TIME", "time between SIGTERM and SIGKILL", resources.ParseWalltime, func(j *job, d time.Duration) { j.Grace = d })
 	f.addSyntax()
 	section(cmd, "Job")
+
+	flags.Var(appending(&f.inputs, "PLACE[=PATH]", false), "stage-in", "a file or directory that the job gets (repeatable)")
+	flags.Var(appending(&f.outputs, "PATH[=PLACE]", true), "stage-out", "one that it makes, to bring back (repeatable)")
+	section(cmd, "Files ({task} is a task's index, and {arg} its last argument)")
 
 	flags.Var(into(&f.taskFile, "FILE", named), "tasks", "run once per line, with the line as the last argument")
 	flags.BoolVar(&f.split, "split", false, "split each line into arguments, at blanks outside quotes")

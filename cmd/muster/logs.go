@@ -76,17 +76,11 @@ func (a *app) printTaskLogs(ctx context.Context, all sites, t target, only []exe
 			continue
 		}
 		job, index := s.ID.Split()
-		at := t.at
-		for _, attempt := range t.attempts {
-			if attempt.Status.ID == job {
-				at = attempt.Executor
-			}
-		}
 		log := headed{a.console.stream(false), func() { a.console.notef("task %d, %s", index, outcome(s)) }}
 		if only != nil {
 			log.head() // A failure is worth its heading even if it was silent.
 		}
-		if copyErr := copyLog(ctx, &log, all[at], s.ID, opts); copyErr != nil {
+		if copyErr := copyLog(ctx, &log, all[t.siteOf(job)], s.ID, opts); copyErr != nil {
 			err = errors.Join(err, fmt.Errorf("task %d: %w", index, copyErr))
 		}
 		if errors.Is(err, executor.ErrUnavailable) || ctx.Err() != nil {

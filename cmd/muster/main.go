@@ -111,7 +111,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 	addGroup(root, "Before a job", a.doctorCommand(), a.sitesCommand(), a.inventoryCommand(), a.checkCommand(), a.planCommand())
 	addGroup(root, "Start a job", a.runCommand(), a.submitCommand(), a.shellCommand())
-	addGroup(root, "Follow a job", a.statusCommand(), a.logsCommand(), a.usageCommand(), a.signalCommand(), a.cancelCommand(), a.forgetCommand())
+	addGroup(root, "Follow a job", a.statusCommand(), a.logsCommand(), a.fetchCommand(), a.usageCommand(), a.signalCommand(), a.cancelCommand(), a.forgetCommand())
 	root.AddCommand(a.keeperCommand())
 	for _, cmd := range append(root.Commands(), root) {
 		for _, flag := range []string{"on", "fallback"} {

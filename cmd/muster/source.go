@@ -179,7 +179,10 @@ func (a *app) applyFlags(ctx context.Context, s site, f *jobFlags, src *source) 
 		}
 	}
 	job.InheritEnv = (job.InheritEnv || !src.statesEnv) && !f.cleanEnv && s.canInheritEnv(ctx, job.Image)
-	return a.addTasks(f, job)
+	if err := a.addTasks(f, job); err != nil {
+		return err
+	}
+	return addFiles(job, f.inputs, f.outputs)
 }
 
 func (a *app) addTasks(f *jobFlags, job *executor.Job) error {

@@ -15,6 +15,16 @@ import (
 // retried reports whether the target's status is that of several attempts together.
 func (t target) retried() bool { return len(t.attempts) > 1 }
 
+// siteOf returns the index of the site that has one of the target's attempts.
+func (t target) siteOf(job executor.ID) int {
+	for _, attempt := range t.attempts {
+		if attempt.Status.ID == job {
+			return attempt.Executor
+		}
+	}
+	return t.at
+}
+
 // statuses returns those of the targets that can be had, in order, and the errors of the rest.
 func (all sites) statuses(ctx context.Context, targets []target) ([]executor.Status, error) {
 	var errs []error

@@ -69,7 +69,7 @@ func Conformance(t *testing.T, s Suite) {
 
 	checks := inTier("LifeCycle", jobChecks, placeChecks, keyChecks, observerChecks, taskChecks, afterChecks, resumeChecks)
 	if !s.LifeCycleOnly {
-		checks = append(inTier("Processes", endingChecks, supervisionChecks, rankChecks, textChecks, environmentChecks, usageChecks), checks...)
+		checks = append(inTier("Processes", endingChecks, supervisionChecks, rankChecks, textChecks, environmentChecks, usageChecks, fileChecks), checks...)
 	}
 	// t.Parallel would allow only as many checks as there are cores, though they do little but wait.
 	var group errgroup.Group
@@ -127,5 +127,6 @@ var (
 	useGrace       = feature{[]string{"Grace"}, func(c executor.Capabilities) bool { return c.Grace }}
 	useSignal      = feature{[]string{"Signal", "signal"}, func(c executor.Capabilities) bool { return c.Signal }}
 	useAvoidNodes  = feature{[]string{"AvoidNodes"}, func(c executor.Capabilities) bool { return c.AvoidNodes }}
+	useFiles       = feature{[]string{"Inputs", "Outputs"}, func(c executor.Capabilities) bool { return c.Files }}
 	useSetup       = feature{[]string{"Setup"}, func(executor.Capabilities) bool { return false }}
 )

@@ -22,7 +22,25 @@ var checks = map[string]func(*Trial){
 	"Command": checkCommand, "EntryPoint": checkEntryPoint, "Script": checkScript, "Text": checkText,
 	"Variables": checkVariables, "Mounts": checkMounts, "NotStarted": checkNotStarted, "Tasks": checkTasks,
 	"Ranks": checkRanks, "Orphans": checkOrphans, "Cancel": checkCancel, "TimeOut": checkTimeOut, "Signal": checkSignal,
-	"Usage": checkUsage,
+	"Usage": checkUsage, "Files": checkFiles,
+}
+
+func checkFiles(c *Trial) {
+	here := c.TempDir()
+	job := c.Shell(`cat shared own >out; ! echo 2>/dev/null >>own`)
+	for _, name := range []string{"shared", "0", "1"} {
+		require.NoError(c, os.WriteFile(filepath.Join(here, name), []byte(name), 0o600))
+		job.Tasks = append(job.Tasks, executor.Task{
+			Inputs:  []executor.File{{Path: "own", Location: filepath.Join(here, name)}},
+			Outputs: []executor.File{{Path: "out", Location: filepath.Join(here, name+".out")}},
+		})
+	}
+	job.Inputs = []executor.File{{Path: "shared", Location: filepath.Join(here, "shared")}}
+	_, err := executor.Run(c.ctx, c.Executor, job)
+	require.NoError(c, err)
+	out, err := os.ReadFile(filepath.Join(here, "1.out"))
+	require.NoError(c, err)
+	assert.Equal(c, "shared1", string(out))
 }
 
 // The figures are the container's or unknown, and never those of a runtime's client.
