@@ -57,7 +57,9 @@ func TestAParsedScriptHasTheFingerprintThatItAlwaysHad(t *testing.T) {
 }
 
 func TestFingerprintsCoverEveryField(t *testing.T) {
-	all, rest := fingerprintOf(t, withLaterFields(everything()), executor.Site{}), fingerprintOf(t, resumable(), executor.Site{})
+	single := resumable()
+	single.Outputs = []executor.File{{Path: "out"}}
+	all, rest := fingerprintOf(t, withLaterFields(everything()), executor.Site{}), fingerprintOf(t, single, executor.Site{})
 	for field := range reflect.TypeFor[executor.Job]().Fields() {
 		assert.Contains(t, ","+all+","+rest, ","+field.Name+"=")
 	}

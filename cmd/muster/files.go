@@ -162,10 +162,13 @@ func recordedJob(ctx context.Context, s site, ids []executor.ID, to string, name
 	if last >= 0 {
 		job.Tasks = make([]executor.Task, last+1)
 	}
-	used := make([]bool, len(named))
+	used, wanted := make([]bool, len(named)), map[executor.ID]bool{}
+	for _, id := range ids {
+		wanted[id] = true
+	}
 	for _, o := range recorded.Outputs {
 		f, list, below := executor.File{Path: o.Path, Optional: o.Optional}, &job.Outputs, filepath.FromSlash(o.Path)
-		if o.Task > max(last, 0) || strings.HasPrefix(o.Location, "gs://") {
+		if (last >= 0 && !wanted[id.Task(o.Task)]) || (last < 0 && o.Task > 0) || strings.HasPrefix(o.Location, "gs://") {
 			continue
 		} else if last >= 0 {
 			list, below = &job.Tasks[o.Task].Outputs, filepath.Join(strconv.Itoa(o.Task), below)

@@ -2,12 +2,12 @@
 # One child at a time, in a process group of its own.
 #
 # Reads: _m_run _m_now _m_term
-# Sets:  _m_job_control _m_via _m_unmute _m_child _m_code _m_woken _m_cont _m_delivered
+# Sets:  _m_job_control _m_via _m_unmute _m_child _m_code _m_woken _m_cont _m_delivered _m_wakes_for_any _m_unsure
 
 # Job control makes a group without leaving the session, by which PBS knows a job's processes. Only bash has it without
 # a terminal. Other shells need setsid, and env to undo their making a background command deaf to INT and QUIT.
 _m_process_prepare() {
-	_m_job_control='' _m_via='' _m_delivered=''
+	_m_job_control='' _m_via='' _m_delivered='' _m_wakes_for_any='' _m_unsure=''
 	if [ -n "${BASH_VERSION-}" ]; then
 		_m_job_control=1
 	else
@@ -46,7 +46,7 @@ _m_process_spawn() {
 _m_process_signal() { kill "-$1" "-$_m_child" 2>/dev/null || kill "-$1" "$_m_child" 2>/dev/null; }
 
 # _m_process_reap HANDLER waits for the child, sets _m_code, and kills what is left of the group. Traps only set flags
-# and _m_woken; the handler acts on them.
+# and _m_woken; the handler acts on them. With _m_wakes_for_any, so does the end of any other child.
 _m_process_reap() {
 	while :; do
 		if [ -n "$_m_woken" ]; then
@@ -54,18 +54,37 @@ _m_process_reap() {
 			_m_process_date_cont
 			"$1"
 		fi
-		wait "$_m_child" 2>/dev/null
-		_m_code=$?
-		if [ "$_m_code" -le 128 ] || [ -z "$_m_woken" ]; then break; fi
-		if ! kill -0 "$_m_child" 2>/dev/null; then
-			# That was the signal's status or the child's. A shell that has given out the child's may have forgotten it.
+		if [ -n "$_m_wakes_for_any" ]; then
+			# shellcheck disable=SC3045
+			wait -n 2>/dev/null
+			_m_code=$?
+		else
 			wait "$_m_child" 2>/dev/null
-			set -- "$?"
-			[ "$1" = 127 ] || _m_code=$1
+			_m_code=$?
+			[ "$_m_code" -gt 128 ] || break
+		fi
+		if ! kill -0 "$_m_child" 2>/dev/null; then
+			_m_process_collect
 			break
 		fi
+		_m_woken=1
 	done
 	kill -KILL "-$_m_child" 2>/dev/null
+}
+
+# _m_process_collect follows a wait whose status may have been a signal's or another child's. If a signal comes just as
+# the child ends, bash can lose the child's, and would wait for it for ever. That sets _m_unsure.
+_m_process_collect() {
+	if [ "$_m_code" -gt 128 ] && [ -n "$_m_job_control" ] && jobs -pr | grep -qx "$_m_child"; then
+		_m_unsure=1
+		# shellcheck disable=SC3044
+		disown "$_m_child" 2>/dev/null
+		return 0
+	fi
+	wait "$_m_child" 2>/dev/null
+	# A shell that has given out the child's status may have forgotten it.
+	set -- "$?"
+	[ "$1" = 127 ] || _m_code=$1
 }
 
 # The trap for CONT sets _m_cont to 1, and this replaces that by the time.

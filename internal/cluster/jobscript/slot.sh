@@ -4,9 +4,9 @@
 # Reads: _m_run _m_unit _m_umask _m_slots _m_gpus _m_task_walltime _m_grace _m_path _m_task _m_now _m_result _m_out
 #        _m_err _m_wrote _m_kills _m_kills_are_ours _m_job_control _m_newline _m_cannot_record _m_cpu _m_peak
 #        _m_list _m_missing
-# Sets:  _m_mine _m_number _m_next _m_end _m_deadline _m_child _m_code _m_term _m_cont _m_woken
+# Sets:  _m_mine _m_number _m_next _m_end _m_deadline _m_child _m_code _m_term _m_cont _m_woken _m_wakes_for_any _m_unsure
 
-# The ticker wakes a slot at least every two seconds. A much longer silence was a suspension.
+# Its bell wakes a slot every second. A much longer silence was a suspension.
 _m_slot_least_gap=5000
 # A process that the kernel has killed for memory can take this long to go.
 _m_slot_dying=3000
@@ -14,33 +14,58 @@ _m_slot_dying=3000
 # _m_slot_main UNIT DEADLINE LATEST UMASK SLOT
 _m_slot_main() {
 	_m_command_take_context "$1" "$2" "$3" "$4"
-	_m_term='' _m_cont='' _m_woken='' _m_slot_stopping='' _m_slot_mail=''
+	_m_term='' _m_cont='' _m_woken='' _m_slot_stopping='' _m_slot_bell='' _m_slot_rang=1 _m_slot_rang_at=0 _m_slot_begun=0
 	trap '_m_term=1 _m_slot_stopping=1 _m_woken=1' TERM
 	trap '_m_slot_stopping=1 _m_woken=1' USR2
 	trap '_m_cont=1 _m_woken=1' CONT
-	trap '_m_slot_mail=1 _m_woken=1' VTALRM
-	trap _m_woken=1 ALRM INT QUIT
+	trap '_m_slot_rang=1 _m_woken=1' ALRM
+	trap _m_woken=1 INT QUIT
 	_m_mine=$_m_run/$1.$5 _m_slot_first=1 _m_slot_unsent=''
 	MUSTER_FAULT_FILE=$_m_mine.fault
 	_m_pack_borrow_path
 	_m_clock_start
 	_m_clock_persist _m_slot_open_journal || exit "$_m_cannot_record"
 	_m_process_prepare
+	case ${BASH_VERSION-} in '' | [1-3].* | 4.[0-2].*) ;; *) _m_wakes_for_any=1 ;; esac
 	_m_memory_start
 	_m_claims_start "$5"
 	_m_output_start
 	_m_slot_share_gpus "$5"
+	_m_slot_count=0
 
 	while _m_claims_find_work; do
 		_m_memory_count
 		while [ "$_m_next" -lt "$_m_end" ] && _m_slot_may_begin; do _m_slot_run_task; done
 		_m_slot_note ''
 		_m_claims_give_back
-		wait # until then bash remembers every task, and each fork takes longer
+		if [ "$_m_slot_count" -gt 32 ]; then _m_slot_forget_children; fi
 	done
+	_m_slot_forget_children
 	_m_output_finish
 	_m_claims_finish
 	exit "$_m_result"
+}
+
+# Until a shell has waited for all its children it remembers each, and every fork takes longer.
+_m_slot_forget_children() {
+	kill -KILL "$_m_slot_bell"
+	wait
+	_m_slot_rang=1 _m_slot_count=0
+} 2>/dev/null
+
+# _m_slot_wind_bell sees to it that a child will wake this shell: soon, if the task is young and may be gone in a second.
+# A signal could make bash lose a task's exit code, so there the bell only ends.
+_m_slot_wind_bell() {
+	if [ -n "$_m_wakes_for_any" ]; then ! kill -0 "$_m_slot_bell" 2>/dev/null; else [ -n "$_m_slot_rang" ]; fi || return 0
+	set -- 1
+	if [ "$((_m_now - _m_slot_began))" -lt 2000 ] && [ "$((_m_slot_begun - _m_slot_rang_at))" -lt 8 ]; then set -- 0.2; fi
+	_m_slot_rang='' _m_slot_rang_at=$_m_slot_begun
+	if [ -n "$_m_wakes_for_any" ] && [ "$1" = 1 ]; then
+		sleep 1 &
+	else
+		{ sleep "$1" || sleep 1; [ -n "$_m_wakes_for_any" ] || kill -ALRM "$$"; } &
+	fi </dev/null >/dev/null 2>&1 5>&- 6>&- 7>&-
+	_m_slot_bell=$!
 }
 
 _m_slot_open_journal() { command exec 7>>"$_m_mine.journal"; }
@@ -64,13 +89,13 @@ _m_slot_share_gpus() {
 		_m_slot_listed=''
 		eval "_m_slot_listed=\${$_m_slot_name-}"
 		if [ -z "$_m_slot_listed" ] && [ "$_m_slot_name" != CUDA_VISIBLE_DEVICES ]; then continue; fi
-		_m_slot_count=0 _m_slot_devices='' _m_slot_rest=$_m_slot_listed,
-		while [ "$_m_slot_count" -lt "$((($1 + 1) * _m_gpus))" ]; do
+		_m_slot_place=0 _m_slot_devices='' _m_slot_rest=$_m_slot_listed,
+		while [ "$_m_slot_place" -lt "$((($1 + 1) * _m_gpus))" ]; do
 			# A scheduler that lists no devices has given the first ones.
-			_m_slot_device=$_m_slot_count
+			_m_slot_device=$_m_slot_place
 			if [ -n "$_m_slot_listed" ]; then _m_slot_device=${_m_slot_rest%%,*} _m_slot_rest=${_m_slot_rest#*,}; fi
-			if [ "$_m_slot_count" -ge "$(($1 * _m_gpus))" ]; then _m_slot_devices=$_m_slot_devices,$_m_slot_device; fi
-			_m_slot_count=$((_m_slot_count + 1))
+			if [ "$_m_slot_place" -ge "$(($1 * _m_gpus))" ]; then _m_slot_devices=$_m_slot_devices,$_m_slot_device; fi
+			_m_slot_place=$((_m_slot_place + 1))
 		done
 		export "$_m_slot_name=${_m_slot_devices#,}"
 	done
@@ -87,7 +112,7 @@ _m_slot_run_task() {
 		_m_slot_note ''
 		_m_clock_persist _m_output_open || { _m_claims_give_back; exit "$_m_cannot_record"; }
 	fi
-	_m_number=$_m_next _m_next=$((_m_next + 1)) _m_slot_first=''
+	_m_number=$_m_next _m_next=$((_m_next + 1)) _m_slot_first='' _m_slot_count=$((_m_slot_count + 1)) _m_slot_begun=$((_m_slot_begun + 1))
 	_m_command_load_task
 	# The journal comes before the look at the markers, and a client does the reverse, so one sees the other.
 	_m_slot_note "B $_m_number $_m_now $_m_out $_m_err"
@@ -102,12 +127,13 @@ _m_slot_run_task() {
 		return 0
 	fi
 
-	_m_slot_deadline=$((_m_task_walltime > 0 ? _m_now + _m_task_walltime : _m_deadline)) _m_slot_seen=$_m_now
+	_m_slot_deadline=$((_m_task_walltime > 0 ? _m_now + _m_task_walltime : _m_deadline)) _m_slot_seen=$_m_now _m_slot_began=$_m_now
 	_m_slot_why=exited _m_slot_message='' _m_slot_paused='' _m_slot_kill_at=0 _m_slot_kills=$_m_kills _m_slot_killed_at=0 _m_slot_used=''
 	[ -z "$_m_job_control" ] || set -m
 	_m_slot_be_task </dev/null >&5 2>&6 5>&- 6>&- 7>&- &
 	_m_child=$!
 	[ -z "$_m_job_control" ] || set +m
+	if [ -n "$_m_wakes_for_any" ]; then kill -0 "$_m_slot_bell" 2>/dev/null; else [ -z "$_m_slot_rang" ]; fi || _m_woken=1
 	_m_process_reap _m_slot_attend
 	_m_slot_keep_time
 	# Calls are dear in bash, and a plain success needs none.
@@ -148,7 +174,7 @@ _m_slot_keep_time() {
 	_m_clock_read
 	_m_slot_gap=$((_m_now - _m_slot_seen)) _m_slot_seen=$_m_now
 	if [ "$_m_slot_gap" -gt "$_m_slot_least_gap" ]; then
-		_m_slot_deadline=$((_m_slot_deadline + _m_slot_gap)) _m_deadline=$((_m_deadline > 0 ? _m_deadline + _m_slot_gap - 2000 : 0))
+		_m_slot_deadline=$((_m_slot_deadline + _m_slot_gap)) _m_deadline=$((_m_deadline > 0 ? _m_deadline + _m_slot_gap - 1000 : 0))
 	elif [ -n "$_m_slot_paused" ]; then
 		_m_slot_deadline=$((_m_slot_deadline + _m_slot_gap))
 	fi
@@ -176,15 +202,15 @@ _m_slot_measure() {
 
 _m_slot_attend() {
 	_m_slot_keep_time
+	_m_slot_wind_bell
+	[ -n "$_m_slot_stopping" ] || [ "$((_m_now - _m_slot_began))" -ge 100 ] || return 0
 	_m_slot_measure
 	_m_record_send_output "$_m_number" "$_m_mine.$_m_out.out" "$_m_mine.$_m_err.err"
 	_m_slot_canceled=''
-	if [ -n "$_m_slot_mail$_m_slot_stopping" ]; then
-		_m_slot_mail=''
-		if [ -n "$_m_slot_stopping" ] || [ -e "$_m_run/claims/idle" ]; then _m_claims_give_back; fi
-		_m_process_read_mail "$_m_number" _m_slot_deliver
-		if [ -e "$_m_run/mail/cancel.$_m_number" ]; then _m_slot_canceled=1; fi
-	fi
+	# The ticker has made NFS look again, so these cost the file server nothing.
+	if [ -n "$_m_slot_stopping" ] || { [ "$_m_next" -lt "$_m_end" ] && [ -e "$_m_run/claims/idle" ]; }; then _m_claims_give_back; fi
+	if [ -e "$_m_run/$_m_unit.signaled" ]; then _m_process_read_mail "$_m_number" _m_slot_deliver; fi
+	if [ -e "$_m_run/mail/cancel.$_m_number" ]; then _m_slot_canceled=1; fi
 	if [ "$_m_slot_kill_at" -gt 0 ]; then
 		if [ "$_m_now" -ge "$_m_slot_kill_at" ]; then _m_process_signal KILL; fi
 		return 0
@@ -204,10 +230,14 @@ _m_slot_attend() {
 _m_slot_judge() {
 	_m_process_await_term
 	_m_clock_read
+	set -- "$_m_unsure"
+	_m_unsure=''
 	if [ "$_m_slot_why" != exited ]; then
 		return 0
-	elif [ -n "$_m_term" ]; then
+	elif [ -n "$_m_term" ] || { [ -n "$1" ] && [ -n "$_m_slot_stopping" ]; }; then
 		_m_slot_why=interrupted
+	elif [ -n "$1" ]; then
+		_m_slot_why=lost _m_code=-1 _m_slot_message=' it ended just as a signal came, and bash has lost its exit code'
 	elif [ "$_m_code" != 0 ] && [ -e "$MUSTER_FAULT_FILE" ]; then
 		_m_slot_why=not-started _m_code=-1
 		while IFS= read -r _m_slot_line || [ -n "$_m_slot_line" ]; do

@@ -173,7 +173,7 @@ _m_unit_delete_spares() {
 
 # _m_unit_tidy removes what nobody will read again. Turns share their output files, so those stay even if empty.
 _m_unit_tidy() {
-	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.tick" "$_m_run/$_m_unit.usage"
+	set -- "$_m_run/$_m_unit.hosts" "$_m_run/$_m_unit.deadline" "$_m_run/$_m_unit.signaled" "$_m_run/$_m_unit.usage"
 	[ -s "$_m_log" ] || [ -n "$_m_own_files" ] || set -- "$@" "$_m_log"
 	for _m_unit_stream in out err; do
 		if [ "$_m_kind" != resume ] && [ ! -s "$_m_run/$_m_unit.$_m_unit_stream" ]; then
