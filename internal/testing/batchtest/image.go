@@ -16,6 +16,7 @@ import (
 type Image struct {
 	Root       string // its files; mount points are created in it
 	Entrypoint []string
+	SizeGB     int64 // once unpacked; the boot disk must hold it
 }
 
 // Busybox builds an image that has those programs in /bin, or skips the test where containers cannot run. Call it

@@ -43,11 +43,12 @@ type job struct {
 	stop     context.CancelFunc
 	done     chan struct{}
 
-	state   batchpb.JobStatus_State
-	events  []*batchpb.StatusEvent
-	updated *timestamppb.Timestamp
-	tasks   []*task
-	failure string // of the first task to fail
+	state     batchpb.JobStatus_State
+	events    []*batchpb.StatusEvent
+	updated   *timestamppb.Timestamp
+	tasks     []*task
+	preempted bool
+	failure   string // of the first task to fail
 }
 
 func (j *job) group() *batchpb.TaskGroup { return j.spec.GetTaskGroups()[0] }
@@ -134,8 +135,10 @@ func (s *Server) startJob(region string, spec *batchpb.Job) *job {
 	if s.config.Fate != nil {
 		j.fate = s.config.Fate(region, spec)
 	}
-	if problem := schedulingProblem(spec); problem != "" {
+	if problem := cmp.Or(SchedulingProblem(spec), s.config.Cloud.absence(region, spec)); problem != "" {
 		j.fate = Fate{Events: []string{problem}, Fail: true}
+	} else if delay := s.config.Cloud.quotaDelay(spec); delay != "" {
+		j.fate.Events, j.fate.Stuck = append([]string{delay}, j.fate.Events...), true
 	}
 	s.running.Go(func() {
 		defer close(j.done)

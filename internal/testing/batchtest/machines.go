@@ -2,7 +2,6 @@ package batchtest
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,23 +16,27 @@ type shape struct {
 	vcpus     int64
 	memoryGiB float64
 	gpu       string // built in
+	gpus      int64
 }
 
 var (
-	machineName = regexp.MustCompile(`^(\w+)-([a-z]+)-(\d+)g?$`)
+	machineName = regexp.MustCompile(`^(\w+)-([a-z]+)-(\d+)(?:g|-lssd)?$`)
 	// GiB per vCPU, by series and class, or by class alone.
 	memoryRatios = map[string]float64{
 		"highcpu": 1, "standard": 4, "highmem": 8, "n1-highcpu": 0.9, "n1-standard": 3.75, "n1-highmem": 6.5,
-		"c3-highcpu": 2, "g4-standard": 3.75,
+		"c3-highcpu": 2, "g4-standard": 3.75, "n4-highcpu": 2, "n4a-highcpu": 2, "n4d-highcpu": 2, "c2d-highcpu": 2, "c3d-highcpu": 2,
+		"c4a-highcpu": 2, "c4-highcpu": 2, "c4-standard": 3.75, "c4-highmem": 7.75, "c4d-highcpu": 1.875, "c4d-standard": 3.875,
+		"c4d-highmem": 7.875, "m1-megamem": 14.94, "m1-ultramem": 24.03, "m2-megamem": 14.16, "m2-hypermem": 21.24,
+		"m2-ultramem": 28.31, "m3-megamem": 15.25, "m3-ultramem": 30.5,
 	}
-	plainSeries = []string{"e2", "n1", "n2", "n2d", "n4", "c2", "c3", "c4", "g2", "g4"}
+	plainSeries = strings.Fields("e2 n1 n2 n2d n4 n4a n4d t2d c2 c2d c3 c3d c4 c4a c4d h3 m1 m2 m3 g2 g4")
 	seriesGPUs  = map[string]string{"g2": "nvidia-l4", "g4": "nvidia-rtx-pro-6000"}
 	// What goes with one GPU, on the machines that are named after their count.
 	perGPU = map[string]shape{
-		"a2-highgpu": {"a2", 12, 85, "nvidia-tesla-a100"}, "a2-megagpu": {"a2", 6, 85, "nvidia-tesla-a100"},
-		"a2-ultragpu": {"a2", 12, 170, "nvidia-a100-80gb"}, "a3-highgpu": {"a3", 26, 234, "nvidia-h100-80gb"},
-		"a3-megagpu": {"a3", 26, 234, "nvidia-h100-mega-80gb"}, "a3-ultragpu": {"a3", 28, 369, "nvidia-h200-141gb"},
-		"a4-highgpu": {"a4", 28, 496, "nvidia-b200"},
+		"a2-highgpu": {"a2", 12, 85, "nvidia-tesla-a100", 1}, "a2-megagpu": {"a2", 6, 85, "nvidia-tesla-a100", 1},
+		"a2-ultragpu": {"a2", 12, 170, "nvidia-a100-80gb", 1}, "a3-highgpu": {"a3", 26, 234, "nvidia-h100-80gb", 1},
+		"a3-megagpu": {"a3", 26, 234, "nvidia-h100-mega-80gb", 1}, "a3-ultragpu": {"a3", 28, 369, "nvidia-h200-141gb", 1},
+		"a4-highgpu": {"a4", 28, 496, "nvidia-b200", 1},
 	}
 	// The most vCPUs of an N1, by accelerator and count.
 	n1Limits = map[string]map[int64]int64{
@@ -51,10 +54,14 @@ func shapeOf(name string) (shape, bool) {
 	series, class := m[1], m[1]+"-"+m[2]
 	n, _ := strconv.ParseInt(m[3], 10, 64)
 	if unit, ok := perGPU[class]; ok {
-		return shape{series, unit.vcpus * n, unit.memoryGiB * float64(n), unit.gpu}, true
+		return shape{series, unit.vcpus * n, unit.memoryGiB * float64(n), unit.gpu, n}, true
 	}
 	ratio := cmp.Or(memoryRatios[class], memoryRatios[m[2]])
-	return shape{series, n, ratio * float64(n), seriesGPUs[series]}, ratio > 0 && slices.Contains(plainSeries, series)
+	gpus := map[string]int64{"g2": max(n/12, 1), "g4": n / 48}[series]
+	if name == "g2-standard-32" {
+		gpus = 1
+	}
+	return shape{series, n, ratio * float64(n), seriesGPUs[series], gpus}, ratio > 0 && slices.Contains(plainSeries, series)
 }
 
 func instancePolicy(job *batchpb.Job) *batchpb.AllocationPolicy_InstancePolicy {
@@ -84,23 +91,4 @@ func validateMachine(job *batchpb.Job) error {
 		}
 	}
 	return nil
-}
-
-// schedulingProblem is the event with which a job fails that the service accepts but cannot start, if it is one.
-func schedulingProblem(job *batchpb.Job) string {
-	policy := instancePolicy(job)
-	name, disk := policy.GetMachineType(), policy.GetBootDisk()
-	machine, known := shapeOf(name)
-	const prefix = "Job gets non-retryable information Batch Error: code - "
-	switch {
-	case name != "" && !known && !strings.Contains(name, "custom-"):
-		return fmt.Sprintf(prefix+"CODE_MACHINE_TYPE_NOT_FOUND, description - machine type %s is not available.", name)
-	case disk.GetSizeGb() != 0 && disk.GetSizeGb() < 30:
-		return prefix + "CODE_GCE_BAD_REQUEST, description - Disk cannot be smaller than the chosen image (30.0 GB)."
-	case strings.HasSuffix(machine.series, "4") && strings.HasPrefix(disk.GetType(), "pd-"),
-		strings.ContainsAny(machine.series, "12") && strings.HasPrefix(disk.GetType(), "hyperdisk-"):
-		return fmt.Sprintf(prefix+"CODE_GCE_INVALID_FIELD_VALUE, description - [%s, %s] features are not compatible "+
-			"for creating instance.", disk.GetType(), name)
-	}
-	return ""
 }

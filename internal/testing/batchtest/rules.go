@@ -1,13 +1,15 @@
 package batchtest
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"regexp"
 	"strings"
 
 	"cloud.google.com/go/batch/apiv1/batchpb"
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protojson"
 )
 
 var (
@@ -26,7 +28,7 @@ func Validate(region string, req *batchpb.CreateJobRequest) error {
 	switch {
 	case !jobIDRule.MatchString(req.GetJobId()):
 		return invalid("job_id %q is invalid", req.GetJobId())
-	case proto.Size(job) > 1_000_000:
+	case requestSize(job) > 1_000_000:
 		return invalid("the job definition exceeds 1 MB")
 	case job.GetPriority() < 0 || job.GetPriority() > 99:
 		return invalid("priority field is invalid")
@@ -35,12 +37,14 @@ func Validate(region string, req *batchpb.CreateJobRequest) error {
 	}
 	return cmp.Or(
 		validateRequestID(req.GetRequestId()),
-		validateLabels(job.GetLabels(), 63),
-		validateLabels(job.GetAllocationPolicy().GetLabels(), 61),
+		validateLabels(job.GetLabels(), 63, true),
+		validateLabels(job.GetAllocationPolicy().GetLabels(), 61, false),
 		validateGroup(job.GetTaskGroups()[0]),
 		validateTask(job.GetTaskGroups()[0].GetTaskSpec()),
 		validateAllocation(region, job.GetAllocationPolicy()),
 		validateMachine(job),
+		validateProvisioning(instancePolicy(job)),
+		validateDevices(job),
 	)
 }
 
@@ -51,12 +55,22 @@ func validateRequestID(id string) error {
 	return nil
 }
 
-func validateLabels(labels map[string]string, most int) error {
+// requestSize is that of the job in a REST request, by which the service measures.
+func requestSize(job *batchpb.Job) int {
+	var compact bytes.Buffer
+	text, _ := protojson.Marshal(job) // it has come over the wire, or from JSON
+	_ = json.Compact(&compact, text)
+	return compact.Len()
+}
+
+// validateLabels lets the labels that switch the service's behaviour through on the job itself.
+func validateLabels(labels map[string]string, most int, onJob bool) error {
 	if len(labels) > most {
 		return invalid("more than %d labels", most)
 	}
 	for key, value := range labels {
-		if !labelKeyRule.MatchString(key) || reservedLabel.MatchString(key) || !labelValueRule.MatchString(value) {
+		reserved := reservedLabel.MatchString(key) && (!onJob || !strings.HasPrefix(key, "goog-batch-"))
+		if !labelKeyRule.MatchString(key) || reserved || !labelValueRule.MatchString(value) {
 			return invalid("label %q=%q is invalid", key, value)
 		}
 	}
@@ -93,7 +107,7 @@ func validateTask(spec *batchpb.TaskSpec) error {
 		return invalid("only one lifecycle policy is supported")
 	}
 	for _, volume := range spec.GetVolumes() {
-		if remote := volume.GetGcs().GetRemotePath(); remote == "" || strings.Contains(remote, "://") {
+		if remote := volume.GetGcs().GetRemotePath(); volume.GetDeviceName() == "" && (remote == "" || strings.Contains(remote, "://")) {
 			return invalid("remote_path %q is invalid", remote)
 		}
 		if options := strings.Join(volume.GetMountOptions(), ""); strings.Contains(options, ",") {

@@ -1,4 +1,5 @@
 // Package batchtest is a stand-in for Google Batch and Cloud Logging: a gRPC server on loopback for the real clients.
+// Beside it, an HTTP server answers for the quotas, zones, disks and VMs of Compute Engine and Cloud Quotas.
 //
 // It is written from the API's protos, its documentation and public reports, never from traffic of the real service.
 // It enforces the documented rules, really runs runnables, and misbehaves on request. Replies always name the project
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
 )
 
 // The one project that the server has.
@@ -33,6 +35,8 @@ type Config struct {
 	Fate func(region string, job *batchpb.Job) Fate
 	// Images are the container images that can be pulled, by URI.
 	Images map[string]Image
+	// Cloud is what Compute Engine reports, and holds jobs to.
+	Cloud Cloud
 
 	PageSize      int           // the most items in a reply; 0 means as many as the service allows
 	MaxPageSize   int32         // if set, the largest page size that the service applies, and so the only one its tokens take
@@ -45,12 +49,14 @@ type Config struct {
 	FailEarly     bool          // the job is FAILED from its first failed task on, while the others run on
 	LongTaskIDs   bool          // log entries are labelled task/UID-group0-INDEX/RETRY/0
 	LogDelay      time.Duration // how long an entry takes to become readable
+	LogReads      int           // if set, the reads that the project has in any minute; the real figure is 60
+	InMemory      bool          // gRPC is served without a socket, as testing/synctest needs
 	DeleteDelay   time.Duration // how long a job stays in DELETION_IN_PROGRESS
 }
 
 // Fault makes calls fail.
 type Fault struct {
-	Method  string // such as "CreateJob"; empty means every method
+	Method  string // such as "CreateJob" or "regions.get"; empty means every method
 	Times   int    // 0 means until Heal
 	Err     error  // a gRPC status
 	Applied bool   // the call takes effect, and only its reply is lost
@@ -61,6 +67,8 @@ type Fault struct {
 type Server struct {
 	t       testing.TB
 	address string
+	memory  *bufconn.Listener
+	compute func() string // starts the HTTP server, and returns its URL
 	dir     string
 	ctx     context.Context // ends with the test
 	running sync.WaitGroup
@@ -71,6 +79,7 @@ type Server struct {
 	repeats  map[string]*batchpb.Job // by request id
 	requests []*batchpb.CreateJobRequest
 	entries  []logEntry
+	logReads []time.Time
 	faults   []*Fault
 	calls    map[string]int
 	released chan struct{}
@@ -79,16 +88,22 @@ type Server struct {
 // Start starts a server that stops, with every process that it started, when the test ends.
 func Start(t testing.TB, config Config) *Server {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
+	var listener net.Listener
+	var memory *bufconn.Listener
+	var err error
+	if config.InMemory {
+		memory = bufconn.Listen(1 << 20)
+		listener = memory
+	} else if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{
 		t: t, address: listener.Addr().String(), dir: t.TempDir(), ctx: ctx, config: config,
 		jobs: map[string]*job{}, repeats: map[string]*batchpb.Job{}, calls: map[string]int{},
-		released: make(chan struct{}),
+		released: make(chan struct{}), memory: memory,
 	}
+	s.compute = sync.OnceValue(s.startCompute)
 	server := grpc.NewServer(grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
 	batchpb.RegisterBatchServiceServer(server, &batchService{Server: s})
 	loggingpb.RegisterLoggingServiceV2Server(server, &logService{Server: s})
@@ -106,8 +121,11 @@ func (s *Server) Address() string { return s.address }
 
 // Dial returns a new connection to the server, which is closed when the test ends.
 func (s *Server) Dial() *grpc.ClientConn {
-	conn, err := grpc.NewClient("passthrough:///"+s.address, grpc.WithNoProxy(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()))
+	options := []grpc.DialOption{grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if s.memory != nil {
+		options = append(options, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.memory.DialContext(ctx) }))
+	}
+	conn, err := grpc.NewClient("passthrough:///"+s.address, options...)
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -185,6 +203,9 @@ func (s *Server) admit(method string, req any) *Fault {
 	defer s.mu.Unlock()
 	s.calls[method]++
 	s.calls[""]++
+	if method == "ListLogEntries" {
+		s.logReads = append(s.logReads, time.Now())
+	}
 	if create, ok := req.(*batchpb.CreateJobRequest); ok {
 		s.requests = append(s.requests, create)
 	}

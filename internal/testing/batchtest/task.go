@@ -13,16 +13,17 @@ import (
 
 const (
 	exitUnexplained = 50000
+	exitPreempted   = 50001
 	exitTimeout     = 50005
 )
 
 var exitReasons = map[int]string{
-	50001:       " due to Spot VM preemption",
-	50002:       " due to Batch no longer receives VM updates",
-	50003:       " due to VM is rebooted during task execution",
-	50004:       " due to tasks cannot be canceled",
-	exitTimeout: " due to task runs over the maximum runtime",
-	50006:       " due to VM is recreated during task execution",
+	exitPreempted: " due to Spot VM preemption",
+	50002:         " due to Batch no longer receives VM updates",
+	50003:         " due to VM is rebooted during task execution",
+	50004:         " due to tasks cannot be canceled",
+	exitTimeout:   " due to task runs over the maximum runtime",
+	50006:         " due to VM is recreated during task execution",
 }
 
 type task struct {
@@ -71,6 +72,8 @@ func (s *Server) runTask(ctx context.Context, j *job, t *task, barriers []barrie
 		again := code != 0 && ctx.Err() == nil && attempt < int(spec.GetMaxRetryCount()) && retries(spec, code)
 		s.locked(func() {
 			switch {
+			case j.preempted:
+				s.failTask(j, t, exitPreempted)
 			case code == 0:
 				t.move(j, batchpb.TaskStatus_SUCCEEDED, 0)
 			case again:

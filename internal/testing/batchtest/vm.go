@@ -82,6 +82,9 @@ func (v *vm) try(ctx context.Context, runnable *batchpb.Runnable) (code int, err
 		return exitDocker, fmt.Errorf("docker: Error response from daemon: manifest for %s not found",
 			runnable.GetContainer().GetImageUri())
 	}
+	if size := v.server.configuration().Images[runnable.GetContainer().GetImageUri()].SizeGB; size > bootDiskGB(v.job.spec)-systemGB {
+		return exitDocker, errors.New("docker: failed to register layer: no space left on device")
+	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env = v.dir, v.environment(runnable)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -145,7 +148,11 @@ func (v *vm) provision(runnable *batchpb.Runnable) error {
 		files["bin/uname"] = fmt.Sprintf("#!/bin/sh\necho vm-%d\n", v.index)
 		files["bin/hostname"] = files["bin/uname"]
 	}
-	err := os.Mkdir(filepath.Join(v.dir, "bin"), 0o700)
+	var err error
+	for _, dir := range []string{"bin", "device", "nvidia", "nvidia/bin", "nvidia/lib64"} {
+		err = errors.Join(err, os.Mkdir(filepath.Join(v.dir, dir), 0o700))
+	}
+	files["nvidia/lib64/libcuda.so.1"], files["nvidia/bin/nvidia-smi"] = "", "#!/bin/sh\necho 'GPU 0: stand-in'\n"
 	// A file that another goroutine's child has inherited for writing cannot be executed.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -168,7 +175,11 @@ func (v *vm) command(runnable *batchpb.Runnable) ([]string, bool) {
 		if slices.Contains(volume.GetMountOptions(), "-o ro") {
 			mode = "ro"
 		}
-		binds = append(binds, v.server.Bucket(volume.GetGcs().GetRemotePath()), volume.GetMountPath(), mode)
+		source := v.server.Bucket(volume.GetGcs().GetRemotePath())
+		if volume.GetDeviceName() != "" {
+			source = filepath.Join(v.dir, "device")
+		}
+		binds = append(binds, source, volume.GetMountPath(), mode)
 	}
 	args := []string{filepath.Join(v.dir, "script")}
 	if container := runnable.GetContainer(); container != nil {
@@ -186,8 +197,15 @@ func (v *vm) command(runnable *batchpb.Runnable) ([]string, bool) {
 			}
 		}
 		args = image.Entrypoint
+		if instances := v.job.spec.GetAllocationPolicy().GetInstances(); len(instances) > 0 && instances[0].GetInstallGpuDrivers() {
+			// The driver is mounted, and no variable names it. The image's own entry point is reported to be dropped.
+			binds, args = append(binds, filepath.Join(v.dir, "nvidia"), image.Root+"/usr/local/nvidia", "rw"), nil
+		}
 		if container.GetEntrypoint() != "" {
 			args = []string{container.GetEntrypoint()}
+		}
+		if len(args)+len(container.GetCommands()) == 0 {
+			args = []string{"/no-command-specified"}
 		}
 		args = slices.Concat([]string{"chroot", image.Root}, args)
 		for _, word := range container.GetCommands() {
