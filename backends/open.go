@@ -46,7 +46,7 @@ type Options struct {
 //	slurm           whole-nodes, gpu-option
 //	pbspro, pbs     gpu-resource, no-select
 //	googlebatch     zones (ZONE,...), spot, machine-type, service-account, network, subnetwork, no-external-ip,
-//	                boot-disk-type, boot-disk-size, boot-disk-image, poll
+//	                boot-disk-type, boot-disk-size, boot-disk-image, no-gpu-drivers, quotas, poll, log-reads
 //
 // Sizes and times have units, as in "4G" and "30s". As in any URL, "+" is a space, and a literal "+", "&", "#" or
 // "%" is written %2B, %26, %23 or %25.

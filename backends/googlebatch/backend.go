@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -21,6 +22,7 @@ type backend struct {
 	machines    catalogue
 	names       names
 	api         *api
+	surveyor    *surveyor
 	unconfirmed unconfirmedJobs
 	seen        map[string]*memo // by the job's uid; only Status uses it
 	logs        *logStore
@@ -29,8 +31,8 @@ type backend struct {
 func newBackend(opts Options, machines catalogue) *backend {
 	api := newAPI(opts)
 	return &backend{
-		opts: opts, machines: machines, names: namesFor(opts), api: api,
-		seen: map[string]*memo{}, logs: newLogStore(api, opts.Poll),
+		opts: opts, machines: machines, names: namesFor(opts), api: api, surveyor: newSurveyor(opts, machines),
+		seen: map[string]*memo{}, logs: newLogStore(api, opts),
 	}
 }
 
@@ -42,12 +44,36 @@ func (b *backend) Capabilities() executor.Capabilities {
 	}
 }
 
-func (b *backend) Inventory(context.Context) (resources.Inventory, error) {
-	return builtInInventory(), nil
+func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
+	if !b.opts.Quotas {
+		return survey{}.inventory(), nil
+	}
+	known, err := b.surveyor.survey(ctx, time.Now().Add(-usageLifetime))
+	return known.inventory(), err
 }
 
-func (b *backend) Plan(_ context.Context, job executor.CheckedJob) (executor.Plan, error) {
-	d, err := b.draft(job)
+// surveyedDraft fits a job to the project's quotas and the region's zones. What the catalogue alone refuses costs no call.
+func (b *backend) surveyedDraft(ctx context.Context, job executor.CheckedJob, ask bool) (*draft, error) {
+	d, err := b.draft(job, b.surveyor.unasked())
+	if err != nil || !ask || !b.surveyor.asks() {
+		return d, err
+	}
+	// A refusal must rest on the limits as they are now, so it gets a second look.
+	began := time.Now()
+	for _, oldest := range []time.Time{began.Add(-usageLifetime), began} {
+		known, interrupted := b.surveyor.survey(ctx, oldest)
+		if interrupted != nil {
+			return nil, interrupted
+		}
+		if d, err = b.draft(job, known); err == nil {
+			break
+		}
+	}
+	return d, err
+}
+
+func (b *backend) Plan(ctx context.Context, job executor.CheckedJob) (executor.Plan, error) {
+	d, err := b.surveyedDraft(ctx, job, b.opts.Quotas)
 	if err != nil {
 		return executor.Plan{}, err
 	}

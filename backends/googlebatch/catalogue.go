@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,13 +20,15 @@ var (
 	gpuAttachCSV string
 )
 
-// machine is a machine type, with one legal choice of GPUs. Zero cores and memory mean that it is not in the catalogue.
+// machine is a machine type, with one legal choice of GPUs.
 type machine struct {
 	name   string
 	cores  int
 	memory resources.Bytes
 	gpu    string
 	gpus   int
+	// unlisted says that the catalogue lacks it. Cores and memory are then the least that its name promises, or 0.
+	unlisted bool
 }
 
 // catalogue is what jobs are fitted to.
@@ -39,11 +42,13 @@ var builtInMachines = sync.OnceValue(func() []machine {
 	var machines []machine
 	attachments := embeddedRows(gpuAttachCSV)
 	for _, row := range embeddedRows(machineTypesCSV) {
-		m := machine{row[0], embeddedInt(row[2]), resources.Bytes(embeddedInt(row[3])) * resources.MiB, row[4], embeddedInt(row[5])}
+		m := machine{
+			name: row[0], cores: mustAtoi(row[2]), memory: resources.Bytes(mustAtoi(row[3])) * resources.MiB, gpu: row[4], gpus: mustAtoi(row[5]),
+		}
 		machines = append(machines, m)
 		for _, limit := range attachments {
-			m.gpu, m.gpus = limit[0], embeddedInt(limit[1])
-			if m.takesAccelerators() && m.cores <= embeddedInt(limit[2]) && m.memory <= resources.Bytes(embeddedInt(limit[3]))*resources.GiB {
+			m.gpu, m.gpus = limit[0], mustAtoi(limit[1])
+			if m.takesAccelerators() && m.cores <= mustAtoi(limit[2]) && m.memory <= resources.Bytes(mustAtoi(limit[3]))*resources.GiB {
 				machines = append(machines, m)
 			}
 		}
@@ -59,25 +64,12 @@ func embeddedRows(text string) [][]string {
 	return rows[1:]
 }
 
-func embeddedInt(text string) int {
+func mustAtoi(text string) int {
 	n, err := strconv.Atoi(text)
 	if err != nil {
 		panic(err)
 	}
 	return n
-}
-
-// builtInInventory lists an N1 machine type once for each choice of GPUs.
-func builtInInventory() resources.Inventory {
-	queue := resources.Queue{Default: true, MaxWalltime: maxRunTime, MaxNodes: maxNodes}
-	for _, m := range builtInMachines() {
-		node := resources.NodeType{Name: m.name, Cores: m.cores, Memory: m.memory}
-		if m.gpus > 0 {
-			node.GPUs = map[string]int{m.gpu: m.gpus}
-		}
-		queue.Nodes = append(queue.Nodes, node)
-	}
-	return resources.Inventory{Queues: []resources.Queue{queue}}
 }
 
 // catalogueOf reads Site.Inventory, which may be nil.
@@ -109,45 +101,28 @@ func catalogueOf(inv *resources.Inventory) (c catalogue, err error) {
 	return c, nil
 }
 
-func (m machine) series() string {
-	series, _, _ := strings.Cut(m.name, "-")
-	if series == "custom" {
-		return "n1"
+var (
+	customName     = regexp.MustCompile(`^(?:\w+-)?custom-(\d{1,4})-(\d{1,8})(?:-ext)?$`)
+	predefinedName = regexp.MustCompile(`^\w+-(highcpu|standard|highmem)-(\d{1,4})(?:-\w+)*$`)
+	// leastMemory is what every series has for a vCPU, at the least, in the types of each class.
+	leastMemory = map[string]resources.Bytes{"highcpu": leastMemoryPerCore, "standard": 3584 * resources.MiB, "highmem": 6656 * resources.MiB}
+)
+
+const leastMemoryPerCore = 896 * resources.MiB
+
+// machineNamed looks a machine type up in the built-in catalogue, or else reads as much of its size as its name tells.
+func machineNamed(name string) machine {
+	if at := slices.IndexFunc(builtInMachines(), func(m machine) bool { return m.name == name }); at >= 0 {
+		return builtInMachines()[at]
 	}
-	return series
-}
-
-// takesAccelerators reports whether the machine's GPUs are attached to it. Elsewhere they come with the type.
-func (m machine) takesAccelerators() bool { return m.series() == "n1" }
-
-// hasBuiltInGPUs goes by the name alone: the accelerator-optimized series are A and G.
-func (m machine) hasBuiltInGPUs() bool {
-	return m.name != "g1-small" && (strings.HasPrefix(m.name, "a") || strings.HasPrefix(m.name, "g"))
-}
-
-func (m machine) needsHyperdisk() bool {
-	return strings.Contains(m.series(), "4") || strings.HasPrefix(m.name, "a3-ultragpu-")
-}
-
-var bootDiskTypes = []string{"pd-balanced", "pd-ssd", "pd-standard", "pd-extreme", "hyperdisk-balanced"}
-
-// bootsFrom is false only where the pairing is known to fail.
-func (m machine) bootsFrom(diskType string) bool {
-	switch {
-	case diskType == "":
-		return true
-	case strings.HasPrefix(diskType, "hyperdisk-"):
-		return !slices.Contains([]string{"e2", "n1", "n2", "n2d", "t2d", "c2", "c2d"}, m.series())
-	case diskType == "pd-standard" && slices.Contains([]string{"a3", "c3", "c3d", "g2"}, m.series()):
-		return false
+	m := machine{name: name, unlisted: true}
+	if parts := customName.FindStringSubmatch(name); parts != nil {
+		m.cores, m.memory = mustAtoi(parts[1]), resources.Bytes(mustAtoi(parts[2]))*resources.MiB
+	} else if parts := predefinedName.FindStringSubmatch(name); parts != nil {
+		m.cores = mustAtoi(parts[2])
+		m.memory = resources.Bytes(m.cores) * leastMemory[parts[1]]
 	}
-	return !m.needsHyperdisk()
-}
-
-// onDemand reports whether the machine can be had as a standard VM, with no reservation.
-func (m machine) onDemand() bool {
-	small := strings.HasPrefix(m.name, "a3-highgpu-") && m.name != "a3-highgpu-8g"
-	return !small && !strings.HasPrefix(m.name, "a3-ultragpu-") && m.series() != "a4"
+	return m
 }
 
 // usable is the memory that is left once the guest's kernel has had its share.

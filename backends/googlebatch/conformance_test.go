@@ -31,7 +31,7 @@ func TestConformance(t *testing.T) {
 	executortest.Conformance(t, suite(func(site executor.Site) (executor.Executor, error) {
 		conn := server.Dial()
 		ex, err := googlebatch.New(googlebatch.Options{
-			Site: site, Project: batchtest.Project, Region: region, Poll: poll,
+			Site: site, Project: batchtest.Project, Region: region, Poll: poll, LogReads: logReads,
 			ClientOptions: []option.ClientOption{option.WithGRPCConn(conn)},
 		})
 		return connected{ex, conn}, err

@@ -1,6 +1,8 @@
 package googlebatch
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/batch/apiv1/batchpb"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -40,6 +43,7 @@ type draft struct {
 	job         executor.Job
 	fingerprint string
 	settings    settings
+	survey      survey
 
 	request  resources.Request // after rounding
 	machine  machine
@@ -49,10 +53,10 @@ type draft struct {
 	problems []error
 }
 
-func (b *backend) draft(checked executor.CheckedJob) (*draft, error) {
+func (b *backend) draft(checked executor.CheckedJob, known survey) (*draft, error) {
 	d := &draft{
 		opts: b.opts, names: b.names, id: checked.ID(), job: checked.Job(), fingerprint: checked.Fingerprint(),
-		request: checked.Spec().Request(),
+		request: checked.Spec().Request(), survey: known,
 	}
 	var err error
 	if d.settings, err = settingsFor(b.opts, d.job); err != nil {
@@ -65,6 +69,8 @@ func (b *backend) draft(checked executor.CheckedJob) (*draft, error) {
 	d.round()
 	d.refuse(d.fit(b.machines))
 	d.checkTime()
+	d.describeDir()
+	d.describeGPUContainer()
 	if len(d.problems) == 0 {
 		d.render()
 	}
@@ -107,6 +113,9 @@ func (d *draft) checkShape() {
 	if several && d.job.Resume != (executor.Resume{}) {
 		d.refuse(unsupported("Resume", "Google Batch retries each node by itself, so it cannot resume several Nodes together",
 			"give the job a longer Walltime instead"))
+	}
+	if several && d.request.Walltime == 0 {
+		d.note("if only some of the nodes can be had, those wait for the rest and are billed; only a Walltime ends that wait")
 	}
 	if several && d.job.EachRank {
 		d.note("after a rank fails, those on other nodes are stopped by the next Status or Watch, or else by the Walltime")
@@ -168,7 +177,7 @@ func (d *draft) round() {
 }
 
 func (d *draft) render() {
-	labels := d.labels()
+	jobLabels, vmLabels := d.labels()
 	spec := &batchpb.TaskSpec{
 		Runnables:       d.runnables(),
 		Environment:     d.environment(),
@@ -190,8 +199,8 @@ func (d *draft) render() {
 	d.rendered = &batchpb.Job{
 		Priority:         int64(d.settings.priority),
 		TaskGroups:       []*batchpb.TaskGroup{group},
-		AllocationPolicy: d.allocationPolicy(labels),
-		Labels:           labels,
+		AllocationPolicy: d.allocationPolicy(vmLabels),
+		Labels:           jobLabels,
 		LogsPolicy:       &batchpb.LogsPolicy{Destination: batchpb.LogsPolicy_CLOUD_LOGGING},
 	}
 	d.checkSize(spec)
@@ -229,17 +238,30 @@ func (d *draft) limitTime(spec *batchpb.TaskSpec) {
 	}
 }
 
+// jsonSize measures as the service says that it does: by the size of the REST request.
+func jsonSize(message proto.Message) (int, error) {
+	text, err := protojson.Marshal(message)
+	if err != nil {
+		return 0, err
+	}
+	var compact bytes.Buffer // protojson varies its spacing on purpose
+	err = json.Compact(&compact, text)
+	return compact.Len(), err
+}
+
 func (d *draft) checkSize(spec *batchpb.TaskSpec) {
-	size := proto.Size(d.rendered)
+	size, err := jsonSize(d.rendered)
+	if err != nil {
+		d.refuse(invalid("Options", "an option, or Image, is not valid UTF-8", "check its encoding"))
+	}
 	if size <= maxJobBytes {
-		if _, err := proto.Marshal(d.rendered); err != nil {
-			d.refuse(invalid("Options", "an option, or Image, is not valid UTF-8", "check its encoding"))
-		}
 		return
 	}
+	shared, _ := jsonSize(spec) // it is a part of what could be written
+	variables, _ := jsonSize(spec.GetEnvironment())
 	problem := fmt.Sprintf("the job comes to %d bytes, and Google Batch takes %d", size, maxJobBytes)
 	const moveData = "put the data in a bucket, and mount it"
-	switch shared, variables := proto.Size(spec), proto.Size(spec.GetEnvironment()); {
+	switch {
 	case shared < size/2:
 		fitting := (maxJobBytes - min(shared, maxJobBytes)) * d.count() / (size - shared)
 		d.refuse(unsupported("Tasks", problem, fmt.Sprintf("submit about %d at a time with Only, or let each task find "+

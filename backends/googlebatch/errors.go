@@ -32,6 +32,8 @@ type service struct{ title, host, role string }
 var (
 	batchService   = service{"Google Batch", "batch.googleapis.com", "roles/batch.jobsEditor"}
 	loggingService = service{"Cloud Logging", "logging.googleapis.com", "roles/logging.viewer"}
+	computeService = service{"Compute Engine", "compute.googleapis.com", "roles/compute.viewer"}
+	quotasService  = service{"Cloud Quotas", "cloudquotas.googleapis.com", "roles/cloudquotas.viewer"}
 )
 
 const loginHint = "run `gcloud auth application-default login`, or point GOOGLE_APPLICATION_CREDENTIALS at a credentials file"

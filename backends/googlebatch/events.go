@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/resources"
 )
 
 // The service gives its reasons only as sentences, whose wording varies. These match the parts that do not.
@@ -18,7 +19,8 @@ var (
 	transitionPattern = regexp.MustCompile(`^Job state is set from (\w+) to (\w+)`)
 	exitPattern       = regexp.MustCompile(`(?:Task state is updated[^"]*)?exit code (\d+)\.?`)
 	zonePattern       = regexp.MustCompile(`zones/([a-z0-9-]+)/instances/`)
-	quotaPattern      = regexp.MustCompile(`(?i)limit: ([\d.]*\d)(?:, usage: [\d.]+, wanted: ([\d.]*\d))?`)
+	exceededPattern   = regexp.MustCompile(`QUOTA_EXCEEDED|Quota \S+ exceeded`)
+	quotaPattern      = regexp.MustCompile(`(?i)(?:Quota:? '?([\w-]+)'?(?:,| exceeded\.?)\s+)?limit: ([\d.]*\d)(?:, usage: ([\d.]*\d), wanted: ([\d.]*\d))?`)
 	errorPattern      = regexp.MustCompile(`(?i)Batch Error|CODE_[A-Z_]+|creation failed|retryable|no VM has agent|job failed`)
 )
 
@@ -40,18 +42,25 @@ func inOrder(events []*batchpb.StatusEvent) []*batchpb.StatusEvent {
 
 // trouble is what an event says stands in a job's way.
 type trouble struct {
-	cause   executor.Cause // Quota, Capacity, NotStarted for any other error, or empty
-	message string
-	queued  bool // it keeps the job QUEUED, so it is over when the job is not
+	cause     executor.Cause // Quota, Capacity, NotStarted for any other error, or empty
+	message   string
+	queued    bool // it keeps the job QUEUED, so it is over when the job is not
+	shortages []shortage
+}
+
+// shortage is a quota that an event names. What the event leaves out is zero.
+type shortage struct {
+	resources.Quota
+	wanted int64
 }
 
 func troubleIn(text string) trouble {
 	switch {
 	case strings.Contains(text, "inadequate quotas"):
 		text, _, _ = strings.Cut(text, ", next schedule time") // which is new each time
-		return trouble{executor.Quota, text + hopeless(text), true}
-	case strings.Contains(text, "QUOTA_EXCEEDED"):
-		return trouble{cause: executor.Quota, message: text + hopeless(text)}
+		return trouble{executor.Quota, text, true, shortagesIn(text)}
+	case exceededPattern.MatchString(text):
+		return trouble{cause: executor.Quota, message: text, shortages: shortagesIn(text)}
 	case strings.Contains(text, "RESOURCE_POOL_EXHAUSTED") || strings.Contains(text, "does not have enough resources"):
 		return trouble{cause: executor.Capacity, message: text}
 	case strings.Contains(strings.ToLower(text), "no vm has agent reporting"):
@@ -63,16 +72,27 @@ func troubleIn(text string) trouble {
 	return trouble{}
 }
 
-// hopeless remarks on a quota that would be too small even if nothing else used it.
-func hopeless(text string) string {
-	for _, figures := range quotaPattern.FindAllStringSubmatch(text, -1) {
-		limit, err := strconv.ParseFloat(figures[1], 64)
-		wanted, _ := strconv.ParseFloat(figures[2], 64) // 0 if it is not given
-		if err == nil && (limit == 0 || wanted > limit) {
-			return " (waiting will not help: raise the quota, ask for less, or use another region)"
-		}
+func shortagesIn(text string) (shortages []shortage) {
+	number := func(text string) int64 {
+		figure, _ := strconv.ParseFloat(text, 64)
+		return limitOf(figure)
 	}
-	return ""
+	for _, m := range quotaPattern.FindAllStringSubmatch(text, -1) {
+		shortages = append(shortages, shortage{resources.Quota{Metric: m[1], Limit: number(m[2]), Usage: number(m[3])}, number(m[4])})
+	}
+	return shortages
+}
+
+// hopeless reports whether a quota would be too small even if nothing else used it.
+func (t trouble) hopeless() bool {
+	return slices.ContainsFunc(t.shortages, func(s shortage) bool { return s.Limit == 0 || s.wanted > s.Limit })
+}
+
+func (t trouble) String() string {
+	if t.hopeless() {
+		return t.message + " (waiting will not help: raise the quota, ask for less, or use another region)"
+	}
+	return t.message
 }
 
 // exit is the end of one attempt of a task.

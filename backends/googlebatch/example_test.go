@@ -35,7 +35,9 @@ func ExampleNew() {
 	}
 	// Output:
 	// machine type g2-standard-8 has 8 vCPUs, 32G and 1 × nvidia-l4; GPU drivers are installed at boot
-	// not checked: whether us-central1 has this GPU, and the project's quota for it
+	// the boot disk has 60 GB, of which 30 are room for the image; BootDiskSize changes that
+	// Submit checks quotas and zones, and may then choose another machine type; the option Quotas makes Plan do so too
+	// quota: the VM takes 1 of PREEMPTIBLE_NVIDIA_L4_GPUS or else NVIDIA_L4_GPUS, 60 of SSD_TOTAL_GB, 1 of IN_USE_ADDRESSES
 }
 
 // What no machine has is refused before any call, with the nearest request that can be met.
@@ -74,8 +76,11 @@ func ExampleNew_nativeOptions() {
 			"--secret=TOKEN=projects/my-project/secrets/token/versions/latest",
 		}},
 	})
-	fmt.Println(plan.Notes, err)
-	// Output: [machine type n2-standard-8 has 8 vCPUs and 32G] <nil>
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(plan.Notes[0])
+	// Output: machine type n2-standard-8 has 8 vCPUs and 32G
 }
 
 // Site.Inventory replaces the catalogue. This one adds a machine type to it.
@@ -92,7 +97,7 @@ func ExampleOptions_catalogue() {
 		log.Fatal(err)
 	}
 	machines := &catalogue.Queues[0].Nodes
-	*machines = append(*machines, resources.NodeType{Name: "m3-ultramem-64", Cores: 64, Memory: 1952 * resources.GiB})
+	*machines = append(*machines, resources.NodeType{Name: "m4-megamem-112", Cores: 112, Memory: 1488 * resources.GiB})
 
 	opts.Site.Inventory = &catalogue
 	ex, err := googlebatch.New(opts)
@@ -100,7 +105,10 @@ func ExampleOptions_catalogue() {
 		log.Fatal(err)
 	}
 	defer ex.Close()
-	plan, err := ex.Plan(ctx, executor.Job{Command: []string{"./assemble"}, Resources: resources.Request{Memory: 1500 * resources.GiB}})
-	fmt.Println(plan.Notes, err)
-	// Output: [machine type m3-ultramem-64 has 64 vCPUs and 1952G] <nil>
+	plan, err := ex.Plan(ctx, executor.Job{Command: []string{"./assemble"}, Resources: resources.Request{Memory: 1350 * resources.GiB}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(plan.Notes[0])
+	// Output: machine type m4-megamem-112 has 112 vCPUs and 1488G
 }

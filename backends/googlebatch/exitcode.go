@@ -62,7 +62,7 @@ func (r record) failure(code int, event string) failure {
 	case code <= 0 || code >= exitUnexplained:
 		return failure{executor.Lost, event, -1}
 	case r.Container && code == exitDocker:
-		return because(executor.NotStarted, -1, "Docker could not pull or start the image; standard error says why")
+		return because(executor.NotStarted, -1, "Docker could not pull or start the image; standard error says why, and if there is no space left, raise BootDiskSize")
 	case r.Container && code > exitDocker && code <= exitNotFound && r.Supervised:
 		return because(executor.NotStarted, -1, "the image has no /bin/sh; set the native option --no-shell")
 	case r.Container && code > exitDocker && code <= exitNotFound:

@@ -3,9 +3,10 @@
 // It has not been run against the real service: it is tested through Google's own clients, against a server written
 // from the API's documentation.
 //
-// Each job gets the smallest machine type that has its cores, memory and GPUs, and what no machine has is refused
-// before any call. A job that waits for quota or for an exhausted zone says so in its Status. Nothing is kept on this
-// machine, so any program with the same project, region and namespace finds the same jobs.
+// Each job gets the smallest general-purpose machine type that has its cores, memory and GPUs, and what no machine has
+// is refused before any call. Submit also refuses what exceeds the project's quotas or is not offered in the region.
+// A job that waits for quota or for an exhausted zone says so in its Status. Nothing is kept on this machine, so any
+// program with the same project, region and namespace finds the same jobs.
 //
 // Whoever may view a job in the project can read its command, its script and the values of its Env, and Plan.Native
 // holds them too. Pass secrets with the native option --secret.
@@ -16,6 +17,7 @@
 //	--provisioning-model=MODEL    standard, spot, flex-start or reservation-bound, instead of Options.Spot
 //	--reservation=NAME            the only reservation to consume, or NO_RESERVATION
 //	--min-cpu-platform=NAME       the oldest CPU platform to accept
+//	--local-ssd=SIZE              at least that much local SSD on each VM, at /mnt/disks/local-ssd
 //	--priority=N                  from 0 to 99, among the project's jobs
 //	--secret=VARIABLE=SECRET      set a variable from projects/P/secrets/S/versions/V in Secret Manager
 //	--container-option=WORD       one more word for docker run
@@ -29,6 +31,7 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,8 +45,9 @@ import (
 // Options configures [New]. Project and Region are required.
 type Options struct {
 	// Site.Inventory replaces the built-in catalogue of machine types; start from what Executor.Inventory returns. An
-	// empty one refuses nothing, and leaves the machine to the service where the built-in catalogue has none. Batch
-	// has no queues or accounts, and its container runtime is Docker.
+	// empty one refuses nothing, and leaves the machine to the service where the built-in catalogue has none. If it
+	// has Quotas or Zones, jobs are checked against those instead of the project's. Batch has no queues or accounts,
+	// and its container runtime is Docker.
 	Site executor.Site
 
 	Project, Region string
@@ -60,15 +64,27 @@ type Options struct {
 	BootDiskSize  resources.Bytes // at least 30 GiB; each task's Disk is added. 0 leaves it to the service
 	BootDiskImage string          // "batch-debian", "batch-cos", "batch-hpc-rocky" or a URL; empty leaves it to the service
 
-	// Poll is the least time between two status queries; 0 means 2 seconds. Logs are read at most twice in that time,
-	// and taken to be complete five times as long after the job's end.
+	NoGPUDrivers bool // the service installs none, as suits a BootDiskImage that has its own
+
+	// Quotas lets Plan and Inventory ask for the project's quotas and the region's zones, as Submit always does. They
+	// then need credentials.
+	Quotas bool
+
+	// Poll is the least time between two status queries; 0 means 2 seconds. Logs are taken to be complete five times as
+	// long after the job's end.
 	Poll time.Duration
+	// LogReads is the most calls to Cloud Logging in any minute; 0 means 20, a third of what a project may make.
+	LogReads int
 
 	// ClientOptions are given to Google's Batch and Logging clients, on first use. With none, they use Application
 	// Default Credentials. Closing the executor closes the clients, and so an option.WithGRPCConn that was used.
 	ClientOptions []option.ClientOption
 	// LogClientOptions, if not nil, are given to the Logging client instead, which has an endpoint of its own.
 	LogClientOptions []option.ClientOption
+	// ComputeClientOptions are for the HTTP client that reads quotas and zones from Compute Engine and Cloud Quotas; an
+	// endpoint among them serves both. With none, ClientOptions are used if they only say who calls. If those name an
+	// endpoint, a connection or anything else, nothing is read, and jobs are submitted unchecked.
+	ComputeClientOptions []option.ClientOption
 
 	// Logger hears of outages and retries, never of a job's arguments or variables. Nil discards.
 	Logger *slog.Logger
@@ -76,15 +92,24 @@ type Options struct {
 
 // New returns an executor for one project and region. It contacts nothing, and Plan needs no credentials.
 func New(opts Options) (executor.Executor, error) {
+	b, err := open(opts)
+	if err != nil {
+		return nil, err
+	}
+	return executor.New(b, executor.Options{Site: opts.Site, Logger: b.opts.Logger})
+}
+
+func open(opts Options) (*backend, error) {
 	machines, err := catalogueOf(opts.Site.Inventory)
 	if err := errors.Join(opts.validate(), err); err != nil {
 		return nil, err
 	}
 	opts.Zones = slices.Clone(opts.Zones)
 	opts.ClientOptions, opts.LogClientOptions = slices.Clone(opts.ClientOptions), slices.Clone(opts.LogClientOptions)
-	opts.Poll = cmp.Or(opts.Poll, 2*time.Second)
+	opts.ComputeClientOptions = slices.Clone(opts.ComputeClientOptions)
+	opts.Poll, opts.LogReads = cmp.Or(opts.Poll, 2*time.Second), cmp.Or(opts.LogReads, defaultLogReads)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	return executor.New(newBackend(opts, machines), executor.Options{Site: opts.Site, Logger: opts.Logger})
+	return newBackend(opts, machines), nil
 }
 
 var (
@@ -117,6 +142,7 @@ func (o Options) validate() error {
 	check(o.BootDiskSize == 0 || (o.BootDiskSize >= minBootDisk && o.BootDiskSize <= maxBootDisk), "BootDiskSize",
 		o.BootDiskSize.String(), "is out of range", fmt.Sprintf("give from %v to %v, as in 50*resources.GiB", minBootDisk, maxBootDisk))
 	check(o.Poll >= 0, "Poll", o.Poll.String(), "is negative", "use a positive time, or 0")
+	check(o.LogReads == 0 || o.LogReads >= 2, "LogReads", strconv.Itoa(o.LogReads), "is too few", "give 2 or more, or 0")
 	if o.NoExternalIP && (o.Network == "" || o.Subnetwork == "") {
 		errs = append(errs, invalid("Options.NoExternalIP", "needs Network and Subnetwork", `set both, to "default" if need be`))
 	}

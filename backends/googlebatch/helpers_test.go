@@ -23,6 +23,8 @@ const (
 	region = "us-central1"
 	poll   = 20 * time.Millisecond
 	gib    = resources.GiB
+	// logReads keeps step with poll. The tests of the budget use the default.
+	logReads = 60_000
 )
 
 func needProcesses(t *testing.T) {
@@ -33,7 +35,7 @@ func needProcesses(t *testing.T) {
 }
 
 func optionsFor(server *batchtest.Server) googlebatch.Options {
-	return googlebatch.Options{Project: batchtest.Project, Region: region, Poll: poll, ClientOptions: server.ClientOptions()}
+	return googlebatch.Options{Project: batchtest.Project, Region: region, Poll: poll, LogReads: logReads, ClientOptions: server.ClientOptions()}
 }
 
 // lab is a server of one test's own, and an executor on it.
@@ -174,6 +176,7 @@ func (l *lab) plan(job executor.Job) (executor.Plan, *batchpb.Job) {
 	rendered := &batchpb.Job{}
 	require.NoError(l, protojson.Unmarshal([]byte(plan.Native), rendered))
 	require.NoError(l, batchtest.Validate(region, &batchpb.CreateJobRequest{JobId: "planned", Job: rendered}))
+	require.Empty(l, batchtest.SchedulingProblem(rendered))
 	return plan, rendered
 }
 

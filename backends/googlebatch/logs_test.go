@@ -90,3 +90,26 @@ func TestLoggingHasAClientOfItsOwn(t *testing.T) {
 	logging.Log(l.stored(id).GetUid(), time.Now(), "elsewhere")
 	require.Equal(t, "elsewhere\n", l.logs(id, executor.LogOptions{}))
 }
+
+func TestALinesOwnSeverity(t *testing.T) {
+	needProcesses(t)
+	l := newLab(t, batchtest.Config{})
+	id := l.submit(shell(`echo '{"severity": "WARNING", "n": 1}'; echo '{"severity": "ERROR", "n": 2}'`))
+	l.succeeds(id)
+	require.Equal(t, `{"n":1,"severity":"WARNING"}`+"\n", l.logs(id, executor.LogOptions{}))
+	require.Equal(t, `{"n":2}`+"\n", l.logs(id, executor.LogOptions{Stderr: true}), "nothing tells it from a line of standard error")
+}
+
+func TestALineThatArrivesLongAfterItWasWritten(t *testing.T) {
+	l := newLab(t, fated(succeeding))
+	id := l.submit(withTasks(3))
+	l.succeeds(id)
+	uid := l.stored(id).GetUid()
+	l.server.LogTask(uid, 1, false, time.Now(), "prompt")
+	require.Empty(t, l.logs(id.Task(0), executor.LogOptions{}))
+	require.Equal(t, "prompt\n", l.logs(id.Task(1), executor.LogOptions{}))
+	require.Empty(t, l.logs(id.Task(2), executor.LogOptions{}))
+	l.server.LogTask(uid, 2, false, time.Now().Add(-10*time.Minute), "late")
+	require.Equal(t, "late\n", l.logs(id.Task(2), executor.LogOptions{}))
+	require.Equal(t, "prompt\n", l.logs(id.Task(1), executor.LogOptions{}), "and no line comes twice")
+}

@@ -2,7 +2,10 @@ package googlebatch_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +37,15 @@ func TestTheSmallestMachineIsChosen(t *testing.T) {
 		{resources.Request{PPN: 4, Memory: 15 * gib}, "e2-standard-4", ""},
 		{resources.Request{PPN: 4, Memory: 16 * gib}, "e2-highmem-4", ""}, // the guest would not see all of 16
 		{resources.Request{PPN: 33, Memory: 8 * gib}, "n2-highcpu-48", ""},
+		{resources.Request{PPN: 4, Memory: 4 * gib}, "e2-standard-4", ""}, // C2 and C3 are smaller here, and have little quota
+		{resources.Request{PPN: 8, Memory: 8 * gib}, "e2-standard-8", ""},
+		{resources.Request{PPN: 17}, "e2-standard-32", ""},
+		{resources.Request{PPN: 30}, "e2-standard-32", ""},
+		{resources.Request{PPN: 40}, "n2-standard-48", ""},
+		{resources.Request{PPN: 60}, "n2-standard-64", ""},
+		{resources.Request{PPN: 300}, "c3d-highcpu-360", ""},
+		{resources.Request{Memory: 850 * gib}, "m3-ultramem-32", ""},
+		{resources.Request{Memory: 2000 * gib}, "c4-highmem-288", ""},
 		{resources.Request{GPU: gpus(1, "")}, "g2-standard-4", ""},
 		{resources.Request{GPU: gpus(1, "l4")}, "g2-standard-4", ""},
 		{resources.Request{GPU: gpus(1, "L4"), PPN: 20}, "g2-standard-32", ""}, // g2-standard-24 has two
@@ -76,7 +88,7 @@ func TestImpossibleRequestsNameTheNearestPossible(t *testing.T) {
 		{needing(resources.Request{GPU: gpus(1, "v100"), PPN: 16}), "PPN", "or for 2 GPUs"},
 		{needing(resources.Request{GPU: gpus(1, "a100"), Memory: 100 * gib}), "Memory", "ask for 85G, or for 2 GPUs"},
 		{needing(resources.Request{GPU: gpus(1, "h100")}), "GPU", "Options.Spot"},
-		{needing(resources.Request{PPN: 1000}), "PPN", "ask for 224"},
+		{needing(resources.Request{PPN: 1000}), "PPN", "ask for 416"},
 		{needing(resources.Request{Memory: 20 * resources.TiB}), "Memory", "ask for"},
 		{needing(resources.Request{Disk: 20 * resources.TiB}), "Disk", "mount a bucket"},
 		{needing(resources.Request{Walltime: 15 * 24 * time.Hour}), "Walltime", "at most 336h"},
@@ -120,7 +132,12 @@ func TestEveryPlanPassesTheServicesRules(t *testing.T) {
 		require.GreaterOrEqual(t, resources.Bytes(granted.GetMemoryMib())*resources.MiB, part.Memory)
 		require.Equal(t, part.GPU, plan.Resources.GPU)
 	}
-	require.Greater(t, len(nodes), 146)
+	series := map[string]bool{}
+	for _, node := range nodes {
+		series[strings.Split(node.Name, "-")[0]] = true
+	}
+	require.ElementsMatch(t, strings.Fields("e2 n1 n2 n2d n4 n4a t2d c3 c3d c4 c4a c4d c2 c2d h3 m1 m2 m3 a2 a3 a4 g2 g4"),
+		slices.Collect(maps.Keys(series)), "those that Batch supports")
 }
 
 func TestTaskResourcesAreNeverLeftAtTheDefault(t *testing.T) {
@@ -134,7 +151,9 @@ func TestTaskResourcesAreNeverLeftAtTheDefault(t *testing.T) {
 		"rounded up":           {needing(resources.Request{Memory: gib + 1}), 1000, 1025},
 		"a machine and memory": {onMachine("n2-standard-4", resources.Request{Memory: 10 * gib}), 1000, 10240},
 		"a machine alone":      {onMachine("g2-standard-8", resources.Request{}), 8000, 30720},
-		"an unknown machine":   {onMachine("n4-standard-8", resources.Request{PPN: 8}), 8000, 7168},
+		"a newer series":       {onMachine("n4-standard-32", resources.Request{}), 32000, 122880},
+		"an unlisted machine":  {onMachine("n4d-standard-8", resources.Request{}), 8000, 26880},
+		"a custom machine":     {onMachine("n2-custom-4-16384", resources.Request{}), 4000, 15360},
 	} {
 		l.run(name, func(l *lab) {
 			plan, job := l.plan(test.job)
@@ -149,16 +168,19 @@ func TestTaskResourcesAreNeverLeftAtTheDefault(t *testing.T) {
 }
 
 func TestAMachineTypeOutsideTheCatalogueGoesThrough(t *testing.T) {
-	l := newLab(t, fated(succeeding), func(o *googlebatch.Options) { o.MachineType = "n4-standard-8" })
+	l := newLab(t, fated(succeeding), func(o *googlebatch.Options) { o.MachineType = "n4d-standard-8" })
 	plan, job := l.plan(needing(resources.Request{}))
-	require.Contains(t, notesOf(plan), "n4-standard-8 is not in the catalogue")
+	require.Contains(t, notesOf(plan), "n4d-standard-8 is not in the catalogue")
 	require.Equal(t, "hyperdisk-balanced", policyOf(job).GetBootDisk().GetType())
-	require.Equal(t, "n4-standard-8", l.succeeds(l.submit(needing(resources.Request{}))).MachineType)
+	require.Equal(t, "n4d-standard-8", l.succeeds(l.submit(needing(resources.Request{}))).MachineType)
 
 	_, job = l.plan(onMachine("custom-4-16384", resources.Request{GPU: gpus(2, "t4")}))
 	require.Equal(t, "nvidia-tesla-t4", policyOf(job).GetAccelerators()[0].GetType())
-	_, job = l.plan(onMachine("a4-highgpu-8g", resources.Request{}))
-	require.True(t, job.GetAllocationPolicy().GetInstances()[0].GetInstallGpuDrivers())
+	newer := plain
+	newer.Native = native("--machine-type=g9-standard-8")
+	plan, err := l.ex.Plan(l.ctx, newer)
+	require.NoError(t, err)
+	require.Contains(t, plan.Native, `"installGpuDrivers": true`)
 
 	s := l.ends(l.submit(onMachine("x9-huge-2", resources.Request{})), executor.Failed, executor.NotStarted)
 	require.Contains(t, s.Message, "machine type x9-huge-2 is not available")
@@ -201,6 +223,10 @@ func TestTasksShareVMsWithinTheServicesLimits(t *testing.T) {
 		note            string
 	}{
 		"what fits":      {10, small, executor.Pack{}, 2, 10, ""},
+		"many":           {1000, resources.Request{}, executor.Pack{}, 16, 1000, "63 VMs of 16 tasks each take 1008 of CPUS, 1890 of SSD_TOTAL_GB, 63 of IN_USE_ADDRESSES"},
+		"many and wide":  {1000, resources.Request{PPN: 4, Memory: 8 * gib}, executor.Pack{}, 8, 1000, "e2-standard-32"},
+		"a few dozen":    {32, small, executor.Pack{}, 4, 32, "e2-highcpu-4"},
+		"large disks":    {1000, resources.Request{Disk: 2000 * gib}, executor.Pack{}, 4, 1000, "e2-standard-4"},
 		"exclusive":      {10, resources.Request{Mode: resources.Exclusive}, executor.Pack{}, 1, 10, ""},
 		"with a GPU":     {10, resources.Request{GPU: gpus(1, "l4")}, executor.Pack{Slots: 4}, 1, 4, "not Pack.Slots"},
 		"packed":         {1536, small, executor.Pack{Allocations: 2, Slots: 4}, 4, 8, ""},

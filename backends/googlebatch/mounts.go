@@ -73,6 +73,9 @@ func (d *draft) volumes() (volumes []*batchpb.Volume) {
 			MountOptions: []string{"-o " + access(m), "--implicit-dirs", "-o allow_other", "--file-mode=777", "--dir-mode=777"},
 		})
 	}
+	if d.settings.localSSD > 0 {
+		volumes = append(volumes, &batchpb.Volume{Source: &batchpb.Volume_DeviceName{DeviceName: localSSDDevice}, MountPath: localSSDPath})
+	}
 	return volumes
 }
 
@@ -81,9 +84,29 @@ func (d *draft) containerVolumes() (volumes []string) {
 	for i, m := range d.mounts() {
 		volumes = append(volumes, mountPoint(i)+":"+m.Target+":"+access(m))
 	}
+	if d.settings.localSSD > 0 {
+		volumes = append(volumes, localSSDPath+":"+localSSDPath+":rw")
+	}
 	if d.request.Nodes > 1 {
 		const hostsFile = "/etc/cloudbatch-taskgroup-hosts"
 		volumes = append(volumes, hostsFile+":"+hostsFile+":ro")
 	}
 	return volumes
+}
+
+// systemDirs are on every VM, as it boots.
+var systemDirs = []string{"/", "/dev", "/dev/shm", "/etc", "/home", "/mnt", "/mnt/disks", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var", "/var/tmp"}
+
+// describeDir warns of a Dir that is most likely the submitter's own. A VM is new, and has only its image and its mounts.
+func (d *draft) describeDir() {
+	dir := path.Clean(d.job.Dir)
+	within := func(parent string) bool { return strings.HasPrefix(dir+"/", strings.TrimSuffix(parent, "/")+"/") }
+	mounted := slices.ContainsFunc(d.mounts(), func(m executor.Mount) bool { return within(m.Target) || strings.HasPrefix(m.Target, dir+"/") })
+	switch {
+	case !path.IsAbs(dir) || mounted || slices.Contains(systemDirs, dir) || (d.settings.localSSD > 0 && dir == localSSDPath):
+	case d.job.Image == "" && !d.customImage():
+		d.note("Dir %s is in no mount, and a new VM is unlikely to have it, so the job would not start: mount a bucket there, or leave Dir empty", suggest.Quote(dir))
+	case d.job.Image == "" || within("/home") || within("/Users") || within("/scratch"):
+		d.note("Dir %s is in no mount, so the image must have it: a VM has none of the submitter's files", suggest.Quote(dir))
+	}
 }

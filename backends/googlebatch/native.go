@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/suggest"
+	"github.com/muster/muster/resources"
 )
 
 const nativeField = `Native["` + backendName + `"]`
@@ -25,6 +26,7 @@ type settings struct {
 	model            batchpb.AllocationPolicy_ProvisioningModel
 	reservation      string
 	cpuPlatform      string
+	localSSD         resources.Bytes // on each VM
 	priority         int
 	secrets          map[string]string
 	containerOptions []string
@@ -39,6 +41,7 @@ var (
 		{Long: "provisioning-model", Arity: getopt.Required},
 		{Long: "reservation", Arity: getopt.Required},
 		{Long: "min-cpu-platform", Arity: getopt.Required},
+		{Long: "local-ssd", Arity: getopt.Required},
 		{Long: "priority", Arity: getopt.Required},
 		{Long: "secret", Arity: getopt.Required},
 		{Long: "container-option", Arity: getopt.Required},
@@ -71,7 +74,17 @@ func settingsFor(opts Options, job executor.Job) (settings, error) {
 	if s.model == batchpb.AllocationPolicy_FLEX_START && s.reservation == "" {
 		s.reservation = noReservation
 	}
-	return s, errors.Join(errs...)
+	return s, errors.Join(append(errs, s.checkReservation())...)
+}
+
+func (s settings) checkReservation() error {
+	switch model := s.model; {
+	case s.reserved() && (model == batchpb.AllocationPolicy_SPOT || model == batchpb.AllocationPolicy_FLEX_START):
+		return invalid(nativeField, "--reservation cannot serve Spot or flex-start VMs", "remove it, or give --provisioning-model=standard")
+	case !s.reserved() && model == batchpb.AllocationPolicy_RESERVATION_BOUND:
+		return invalid(nativeField, "--provisioning-model=reservation-bound needs a reservation", "name it with --reservation")
+	}
+	return nil
 }
 
 func (s *settings) apply(o getopt.Option, job executor.Job) (problem, hint string) {
@@ -86,6 +99,9 @@ func (s *settings) apply(o getopt.Option, job executor.Job) (problem, hint strin
 		s.reservation, ok, hint = o.Value, plainWord.MatchString(o.Value), "give its name, or "+noReservation
 	case "min-cpu-platform":
 		s.cpuPlatform, ok, hint = o.Value, o.Value != "", `give one such as "Intel Ice Lake"`
+	case "local-ssd":
+		size, err := resources.ParseBytes(o.Value)
+		s.localSSD, ok, hint = size, err == nil && size > 0 && size < 1024*resources.TiB, `give a size such as "375G"`
 	case "priority":
 		n, err := strconv.Atoi(o.Value)
 		s.priority, ok, hint = n, err == nil && n >= 0 && n <= 99, "give a number from 0 to 99"
@@ -129,6 +145,9 @@ func (s *settings) addSecret(value string, job executor.Job) (problem, hint stri
 	return "", ""
 }
 
+// reserved reports whether the job names a reservation.
+func (s settings) reserved() bool { return s.reservation != "" && s.reservation != noReservation }
+
 func (s settings) onDemand() bool {
-	return s.model == batchpb.AllocationPolicy_STANDARD && (s.reservation == "" || s.reservation == noReservation)
+	return s.model == batchpb.AllocationPolicy_STANDARD && !s.reserved()
 }

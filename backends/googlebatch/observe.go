@@ -118,7 +118,7 @@ func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
 	}
 	// Nobody asks again about a job that has ended, so those go first.
 	slices.SortFunc(optional, func(p, q *inquiry) int {
-		return cmp.Or(cmp.Compare(rank(q.memo.ended != nil), rank(p.memo.ended != nil)), p.memo.read.Compare(q.memo.read))
+		return cmp.Or(cmp.Compare(oneIf(q.memo.ended != nil), oneIf(p.memo.ended != nil)), p.memo.read.Compare(q.memo.read))
 	})
 	errs := each(append(essential, optional[:min(len(optional), detailsPerPoll)]...), func(q *inquiry) error {
 		defer b.endOtherNodes(ctx, q.snapshot)
@@ -128,13 +128,17 @@ func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
 		q.err = errs[i]
 	}
 	for _, q := range inquiries {
-		if q.err == nil {
-			q.base, q.over = q.snapshot.base(), q.snapshot.over()
+		if q.err != nil {
+			continue
+		}
+		v := q.snapshot
+		if q.base, q.over = v.base(), v.over(); v.trouble.cause == executor.Quota && !hasEnded(v.state()) && !v.canceled() {
+			v.trouble = b.surveyor.explainWait(ctx, v.trouble)
 		}
 	}
 }
 
-func rank(b bool) int {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}

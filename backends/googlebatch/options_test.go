@@ -31,6 +31,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Options.NoExternalIP":   func(o *options) { o.NoExternalIP, o.Network = true, "default" },
 		"Options.BootDiskType":   func(o *options) { o.BootDiskType = "pd-standrad" },
 		"Options.BootDiskSize":   func(o *options) { o.BootDiskSize = 50 },
+		"Options.LogReads":       func(o *options) { o.LogReads = -1 },
 		"Options.Poll":           func(o *options) { o.Poll = -1 },
 		"Site.ContainerRuntime":  func(o *options) { o.Site.ContainerRuntime = "apptainer" },
 		"Site.Queue":             func(o *options) { o.Site.Queue = "gpu" },
@@ -100,26 +101,30 @@ func TestNativeOptions(t *testing.T) {
 	l := newLab(t, batchtest.Config{})
 	const secret = "projects/p/secrets/token/versions/latest"
 	job := executor.Job{Image: "debian:12", Command: []string{"true"}, Env: map[string]string{"TAKEN": "x"}, Native: native(
-		"--provisioning-model=flex-start", "--min-cpu-platform", "Intel Ice Lake", "--priority=7", "--secret=TOKEN="+secret,
+		"--min-cpu-platform", "Intel Ice Lake", "--priority=7", "--secret=TOKEN="+secret,
 		"--container-option=--cap-add=SYS_PTRACE",
 	)}
 	_, planned := l.plan(job)
 	policy := policyOf(planned)
-	require.Equal(t, batchpb.AllocationPolicy_FLEX_START, policy.GetProvisioningModel())
-	require.Equal(t, "NO_RESERVATION", policy.GetReservation())
+	require.Equal(t, "n2-standard-2", policy.GetMachineType(), "an E2 takes no platform")
 	require.Equal(t, "Intel Ice Lake", policy.GetMinCpuPlatform())
 	require.Equal(t, int64(7), planned.GetPriority())
 	require.Equal(t, map[string]string{"TOKEN": secret}, specOf(planned).GetEnvironment().GetSecretVariables())
 	require.Equal(t, "--shm-size=7680m --cap-add=SYS_PTRACE", specOf(planned).GetRunnables()[0].GetContainer().GetOptions())
 
-	job.Resources.GPU, job.Native = gpus(1, "h100"), native("--reservation=ours")
+	job.Resources.GPU, job.Native = gpus(1, "h100"), native("--provisioning-model=flex-start")
+	_, planned = l.plan(job)
+	require.Equal(t, batchpb.AllocationPolicy_FLEX_START, policyOf(planned).GetProvisioningModel())
+	require.Equal(t, "NO_RESERVATION", policyOf(planned).GetReservation())
+
+	job.Native = native("--reservation=ours")
 	_, planned = l.plan(job)
 	require.Equal(t, "ours", policyOf(planned).GetReservation())
 
 	for _, bad := range []string{
 		"--priority=100", "--provisioning-model=cheap", "--machine-type=a b", "--gpus=1", "--secret=TOKEN=hunter2",
 		"--secret=TAKEN=" + secret, "--secret=MUSTER_TASK=" + secret, "--container-option=--entrypoint=sh",
-		"--container-option=--label=a b", "--container-option=--label=$(id)", "--reservation=",
+		"--container-option=--label=a b", "--container-option=--label=$(id)", "--reservation=", "--local-ssd=much", "--local-ssd=0",
 	} {
 		job.Native = native(bad)
 		require.NotContains(t, l.refuses(job, resources.ErrInvalid, `Native["googlebatch"]`).Error(), "hunter2")

@@ -28,8 +28,20 @@ var (
 // driverDir is where the container system mounts the GPU's driver in a container.
 const driverDir = "/usr/local/nvidia"
 
-func (d *draft) gpuContainer() bool {
-	return d.job.Image != "" && (d.machine.gpus > 0 || d.machine.hasBuiltInGPUs())
+func (d *draft) gpuContainer() bool { return d.job.Image != "" && d.machine.hasGPUs() }
+
+// describeGPUContainer names what only start.sh could have set right.
+func (d *draft) describeGPUContainer() {
+	if !d.gpuContainer() || d.supervised() {
+		return
+	}
+	if _, set := d.job.Env["LD_LIBRARY_PATH"]; !set {
+		// Setting it here would replace the image's own.
+		d.note("with no shell, the GPU's driver is found only if the image, or else Env, has %s/lib64 in LD_LIBRARY_PATH", driverDir)
+	}
+	if len(d.job.Command) == 0 {
+		d.note("with a GPU, the service is reported to skip the image's ENTRYPOINT: give it as Command")
+	}
 }
 
 func (d *draft) checkProcess() {

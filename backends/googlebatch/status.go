@@ -64,9 +64,10 @@ func (v *snapshot) describeLive(s *executor.Status) {
 }
 
 func (v *snapshot) describeWait(s *executor.Status) {
-	s.State, s.Cause, s.Message = executor.Pending, executor.Queued, v.trouble.message
+	s.State, s.Cause, s.Message = executor.Pending, executor.Queued, v.trouble.String()
 	if cause := v.trouble.cause; cause == executor.Quota || cause == executor.Capacity {
-		s.Cause = cause
+		// Tasks that wait beside running ones will get their VMs in turn.
+		s.Cause, s.Blocked = cause, v.trouble.hopeless() && v.count(batchpb.TaskStatus_RUNNING) == 0
 	}
 	if s.Message == "" && v.state() == batchpb.JobStatus_SCHEDULED {
 		s.Message = "SCHEDULED: its VMs are being created"
@@ -127,7 +128,7 @@ func (v *snapshot) describeEnd(s *executor.Status) {
 // jobFailure is why work failed that has no exit code.
 func (v *snapshot) jobFailure(begun bool) failure {
 	const slack = time.Minute
-	f := failure{v.trouble.cause, cmp.Or(v.trouble.message, v.last, "the service gives no reason"), -1}
+	f := failure{v.trouble.cause, cmp.Or(v.trouble.String(), v.last, "the service gives no reason"), -1}
 	switch started := v.startedAt(); {
 	case !started.IsZero() && v.endedAt().Sub(started) > maxRunTime-slack:
 		f.cause = executor.TimedOut

@@ -84,16 +84,17 @@ func (b *backend) Lookup(ctx context.Context, id executor.ID) (executor.Submissi
 // Submit relies on the job id for running once. The request id is the same for every try of one submission, but does
 // not come from the key: the service would then ignore a key that is submitted again soon after Forget.
 func (b *backend) Submit(ctx context.Context, job executor.CheckedJob) error {
-	d, err := b.draft(job)
+	lost := b.unconfirmed.get(job.ID())
+	r, err := recordOf(lost.GetJob())
+	repeated := err == nil && r.Fingerprint == job.Fingerprint()
+	// A job that may exist already must not be refused, or changed, for what the quotas have become since.
+	d, err := b.surveyedDraft(ctx, job, !repeated)
 	if err != nil {
 		return err
 	}
 	req := &batchpb.CreateJobRequest{Parent: b.names.parent, JobId: b.names.jobID(d.id), Job: d.rendered, RequestId: uuid.NewString()}
-	repeated := false
-	if earlier := b.unconfirmed.get(d.id); earlier != nil {
-		if r, err := recordOf(earlier.GetJob()); err == nil && r.Fingerprint == d.fingerprint {
-			req.RequestId, repeated = earlier.GetRequestId(), true
-		}
+	if repeated {
+		req.Job, req.RequestId = lost.GetJob(), lost.GetRequestId()
 	}
 	err = b.create(ctx, d, req, repeated)
 	switch {

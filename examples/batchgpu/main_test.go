@@ -53,7 +53,7 @@ func TestWithAProjectItSubmits(t *testing.T) {
 type interrupter context.CancelFunc
 
 func (interrupt interrupter) Write(p []byte) (int, error) {
-	if strings.Contains(string(p), "SSD_TOTAL_GB") {
+	if strings.Contains(string(p), "inadequate quotas") {
 		interrupt()
 	}
 	return len(p), nil
