@@ -50,7 +50,7 @@ func (d *draft) choose(c catalogue, tasks int) (choice, error) {
 		return choice{w.best(granted.preferring(func(m machine) bool { return slices.Contains(free, m) })), why}, nil
 	}
 	// Usage passes, so it moves a job only to a machine that is as good a buy.
-	if free = free.where(func(m machine) bool { return m.rank() <= secondBest && (m.gpu == v.gpu || w.gpu.Type != "") }); len(free) > 0 {
+	if free = free.where(func(m machine) bool { return m.rank() <= secondBest && m.gpu == v.gpu }); len(free) > 0 {
 		_, q := d.room(v)
 		return choice{w.best(free), fmt.Sprintf("%s was passed over: %d of %d of %s are in use", v.title(), q.Usage, q.Limit, q.Metric)}, nil
 	}

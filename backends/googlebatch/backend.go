@@ -39,7 +39,7 @@ func newBackend(opts Options, machines catalogue) *backend {
 func (b *backend) Capabilities() executor.Capabilities {
 	return executor.Capabilities{
 		Name: backendName, MultiNode: true, Ranks: true, Disk: true, GPU: true, EachRank: true, Image: true,
-		BucketMounts: true, Tasks: true, Resume: true, Grace: true, Native: true, FitsItself: true,
+		BucketMounts: true, Tasks: true, Resume: true, Grace: true, Native: true, FitsItself: true, ChoosesGPUs: true,
 		Poll: b.opts.Poll, Submits: concurrentCalls,
 	}
 }

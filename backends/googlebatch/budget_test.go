@@ -85,7 +85,7 @@ func TestTheOutputOfAThousandTasksTakesAFewReads(t *testing.T) {
 		}
 		began := time.Now()
 		var readers errgroup.Group
-		readers.SetLimit(16)
+		readers.SetLimit(256) // as muster run does
 		got := make([]string, 2*tasks)
 		for i := range got {
 			readers.Go(func() (err error) {

@@ -4,12 +4,15 @@ import (
 	_ "embed"
 	"encoding/csv"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/resources"
 )
 
@@ -33,9 +36,10 @@ type machine struct {
 
 // catalogue is what jobs are fitted to.
 type catalogue struct {
-	machines []machine
-	limits   resources.Inventory // those of Site.Inventory, without its nodes
-	lenient  bool                // what fits no machine is left to the service
+	machines  []machine
+	limits    resources.Inventory        // those of Site.Inventory, without its nodes
+	gpuMemory map[string]resources.Bytes // by model, where the Site tells
+	lenient   bool                       // what fits no machine is left to the service
 }
 
 var builtInMachines = sync.OnceValue(func() []machine {
@@ -72,11 +76,14 @@ func mustAtoi(text string) int {
 	return n
 }
 
-// catalogueOf reads Site.Inventory, which may be nil.
-func catalogueOf(inv *resources.Inventory) (c catalogue, err error) {
-	if inv == nil {
-		return catalogue{machines: builtInMachines()}, nil
+// catalogueOf reads Site.Inventory, which may be nil, and Site.GPUMemory.
+func catalogueOf(site executor.Site) (c catalogue, err error) {
+	c.gpuMemory = map[string]resources.Bytes{}
+	if maps.Copy(c.gpuMemory, site.GPUMemory); site.Inventory == nil {
+		c.machines = builtInMachines()
+		return c, nil
 	}
+	inv := placement.WithGPUMemory(*site.Inventory, site.GPUMemory)
 	if len(inv.Queues) > 1 {
 		return c, unsupported("Site.Inventory", "Google Batch has no queues", "list every machine type in a single one")
 	}
@@ -91,6 +98,7 @@ func catalogueOf(inv *resources.Inventory) (c catalogue, err error) {
 				m.gpu, m.gpus = model, count
 			}
 			c.machines = append(c.machines, m)
+			maps.Copy(c.gpuMemory, node.GPUMemory)
 		}
 		queue.Nodes = nil
 		c.limits.Queues = []resources.Queue{queue}

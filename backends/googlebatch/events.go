@@ -34,7 +34,10 @@ func timeOf(t *timestamppb.Timestamp) time.Time {
 // inOrder returns the service's own events, oldest first.
 func inOrder(events []*batchpb.StatusEvent) []*batchpb.StatusEvent {
 	// A job can add an event with any text, by printing it.
-	events = slices.DeleteFunc(slices.Clone(events), func(e *batchpb.StatusEvent) bool { return strings.HasPrefix(e.GetType(), "RUNNABLE_") })
+	return slices.DeleteFunc(oldestFirst(events), func(e *batchpb.StatusEvent) bool { return strings.HasPrefix(e.GetType(), "RUNNABLE_") })
+}
+
+func oldestFirst(events []*batchpb.StatusEvent) []*batchpb.StatusEvent {
 	return slices.SortedStableFunc(slices.Values(events), func(a, b *batchpb.StatusEvent) int {
 		return timeOf(a.GetEventTime()).Compare(timeOf(b.GetEventTime()))
 	})
@@ -175,6 +178,7 @@ type task struct {
 	runs           int
 	exit           exit
 	zone           string
+	used           usage
 }
 
 func (t task) over() bool { return t.state >= batchpb.TaskStatus_FAILED }
@@ -200,6 +204,11 @@ func taskFrom(status *batchpb.TaskStatus) task {
 		if t.over() {
 			t.ended = at
 		}
+	}
+	var turns int
+	// A turn that lost its VM reported nothing, and the others' time is not the task's.
+	if t.used, turns = usageIn(status.GetStatusEvents()); t.over() && turns < t.runs {
+		t.used.cpuTime = 0
 	}
 	return t
 }

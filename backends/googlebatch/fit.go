@@ -33,6 +33,9 @@ func (d *draft) vm() vm { return vm{d.machine, d.perVM} }
 
 // fit chooses the machine and how many tasks share it, and fills in what the request left open.
 func (d *draft) fit(c catalogue) error {
+	if err := d.chooseModel(c); err != nil {
+		return err
+	}
 	r := &d.request
 	// Tasks on one VM would see the same GPUs.
 	alone := !d.hasTasks() || r.Mode == resources.Exclusive || r.GPU.Count > 0

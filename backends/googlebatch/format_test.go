@@ -52,7 +52,7 @@ func TestJobsOfVersion1AreFoundAndRead(t *testing.T) {
 		ID: id, Key: v1Training.Key, Name: v1Training.Name, Labels: v1Training.Labels,
 		NativeIDs: []string{"muster-ku53hbsjokujahp3m5vesqsw2-a51146d38077ff99"},
 		Resources: resources.Request{Nodes: 1, PPN: 4, Ranks: 1, Memory: 12 * gib, GPU: gpus(1, "nvidia-l4"), Walltime: 3 * time.Hour},
-		State:     executor.Failed, Cause: executor.TimedOut, ExitCode: -1, MachineType: "g2-standard-4",
+		State:     executor.Failed, Cause: executor.TimedOut, ExitCode: -1, MachineType: "g2-standard-4", GPUType: "nvidia-l4",
 		Submitted: created, Started: minute(2), Ended: minute(3),
 	}, s)
 	for code, own := range map[string]int{"173": 125, "174": 126, "175": 127, "176": 176} {

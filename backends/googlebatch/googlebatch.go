@@ -100,7 +100,7 @@ func New(opts Options) (executor.Executor, error) {
 }
 
 func open(opts Options) (*backend, error) {
-	machines, err := catalogueOf(opts.Site.Inventory)
+	machines, err := catalogueOf(opts.Site)
 	if err := errors.Join(opts.validate(), err); err != nil {
 		return nil, err
 	}

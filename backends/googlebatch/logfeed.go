@@ -196,7 +196,7 @@ func (f *logFeed) add(entry *loggingpb.LogEntry) {
 		f.seen[id] = arrived
 	}
 	if stream, ok := f.streamOf(entry); ok {
-		s, line := f.stream(stream), lineOf(entry)
+		s, line := f.stream(stream), withoutUsage(entry)
 		s.data = append(s.data, line...)
 		f.kept.Add(int64(len(line)))
 	}

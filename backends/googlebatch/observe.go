@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// detailsPerPoll bounds the calls that only add a Zone, or the Resumes of a live job, which the service tells
-	// through each job's tasks.
+	// detailsPerPoll bounds the calls that only add a Zone, what a job has used, or the Resumes of a live job, which
+	// the service tells through each job's tasks.
 	detailsPerPoll = 8
 	// fewTasks are fetched one by one, instead of listing all that their job has.
 	fewTasks = 3
@@ -160,7 +160,17 @@ func (q *inquiry) needsTasks() bool {
 
 func (q *inquiry) lacksDetail() bool {
 	v := q.snapshot
-	return q.whole && !v.startedAt().IsZero() && (v.Resumable || v.zoneOf(0) == "")
+	return q.whole && !v.startedAt().IsZero() && (v.Resumable || v.zoneOf(0) == "" || q.lacksUsage())
+}
+
+// lacksUsage reports whether one call would tell what a job that has ended has used.
+func (q *inquiry) lacksUsage() bool {
+	v := q.snapshot
+	if !q.whole || !v.Supervised || !hasEnded(v.state()) || v.size() > pageSize {
+		return false
+	}
+	_, known := v.usage()
+	return !known
 }
 
 // openPositions are those of the tasks asked about that have not been seen to end.
@@ -179,6 +189,8 @@ func (b *backend) readFor(ctx context.Context, q *inquiry) error {
 	failedBefore := v.known(batchpb.TaskStatus_FAILED)
 	positions := q.openPositions()
 	switch {
+	case v.size() > 1 && q.lacksUsage():
+		positions = nil
 	case !q.needsTasks() || v.size() == 1:
 		positions = []int{0}
 	case v.state() == batchpb.JobStatus_FAILED || v.canceled():
@@ -237,7 +249,7 @@ func (b *backend) endOtherNodes(ctx context.Context, v *snapshot) {
 	}
 	if _, failed := v.firstFailed(); failed {
 		if err := b.cancelJob(ctx, v.id); err != nil {
-			b.opts.Logger.Warn("one node of a job has failed, and the others could not be stopped", "id", v.id, "error", err)
+			b.opts.Logger.WarnContext(ctx, "one node of a job has failed, and the others could not be stopped", "id", v.id, "error", err)
 		}
 	}
 }

@@ -21,6 +21,8 @@ import (
 var (
 	//go:embed supervise.sh
 	superviseScript string
+	//go:embed usage.sh
+	usageScript string
 	//go:embed start.sh
 	startScript string
 )
@@ -169,7 +171,7 @@ func (d *draft) supervisor() string {
 		}
 	}
 	fmt.Fprintf(&script, "}\n_m_vm_start=%s\n", shell.Quote(d.starter()))
-	script.WriteString(withoutComments(superviseScript))
+	script.WriteString(withoutComments(usageScript + superviseScript))
 	return validText(script.String())
 }
 

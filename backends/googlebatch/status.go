@@ -19,8 +19,26 @@ func (v *snapshot) base() executor.Status {
 	return s
 }
 
-// jobStatus is decided by the job's own state first: it may have no tasks yet, or never get any.
 func (v *snapshot) jobStatus() executor.Status {
+	s := v.progress()
+	used, _ := v.usage()
+	if !v.HasTasks && v.size() == 1 {
+		used = v.tasks[0].used // that of its turns so far
+	}
+	describeUsage(&s, used)
+	return s
+}
+
+// describeUsage names the GPU only once it has been had.
+func describeUsage(s *executor.Status, used usage) {
+	s.CPUTime, s.PeakMemory, s.GPUType = used.cpuTime, used.peak, ""
+	if !s.Started.IsZero() {
+		s.GPUType = s.Resources.GPU.Type
+	}
+}
+
+// progress is decided by the job's own state first: it may have no tasks yet, or never get any.
+func (v *snapshot) progress() executor.Status {
 	s := v.base()
 	s.Started, s.Zone, s.Resumes = v.startedAt(), v.zoneOf(0), max(v.tasks[0].runs-1, 0)
 	if !v.over() {
@@ -160,6 +178,7 @@ func (v *snapshot) taskStatus(base executor.Status, position int, over bool) exe
 	s := base
 	s.ID = v.id.Task(v.index(position))
 	v.describeTask(&s, position, over)
+	describeUsage(&s, v.tasks[position].used)
 	return s
 }
 

@@ -7,6 +7,7 @@
 #           _m_vm_script    text whose file is the command's last argument, or empty
 #           _m_vm_start     start.sh, which becomes the command
 #           _m_vm_mounts    a function that calls _m_vm_bind for each mount
+#           the functions of usage.sh
 #           _m_vm_nodes _m_vm_ranks                                      numbers
 #           _m_vm_walltime _m_vm_warn _m_vm_grace _m_vm_setup_limit      seconds; 0 means none
 #           _m_vm_each_rank _m_vm_tasks _m_vm_resume _m_vm_container     true or false
@@ -53,7 +54,8 @@ _m_vm_prepare() {
 	[ -n "${HOME-}" ] || HOME=~root
 	export USER HOME
 	if $_m_vm_tasks; then export MUSTER_TASK="${MUSTER_TASK:-$BATCH_TASK_INDEX}"; fi
-	if $_m_vm_resume; then export MUSTER_RESUME="${BATCH_TASK_RETRY_ATTEMPT:-0}"; fi
+	_m_vm_turn=${BATCH_TASK_RETRY_ATTEMPT:-0}
+	if $_m_vm_resume; then export MUSTER_RESUME="$_m_vm_turn"; fi
 }
 
 # _m_vm_hosts writes the host file and sets _m_vm_node. The service need not list its hosts in the order of its tasks.
@@ -146,6 +148,8 @@ _m_vm_report() {
 _m_vm_stop() {
 	[ -z "$_m_vm_reason" ] || return 0
 	_m_vm_reason=$1
+	# A shell that is told to end does not wait for its children, whose time would be lost.
+	[ -n "$_m_vm_group" ] || _m_vm_sample
 	_m_vm_signal TERM $_m_vm_pids
 	_m_vm_signal CONT $_m_vm_pids
 	_m_vm_after "$_m_vm_grace" kill
@@ -193,6 +197,7 @@ _m_vm_watch() {
 			_m_vm_pids="$_m_vm_pids$_m_watch_pid "
 			if [ -n "$_m_vm_reason" ]; then _m_vm_signal TERM "$_m_watch_pid"; fi
 			;;
+		sample) _m_vm_sample ;;
 		running) _m_vm_running "$_m_watch_pid" ;;
 		ended) _m_vm_ended "$_m_watch_pid" "$_m_watch_code" "$_m_watch_file" ;;
 		warning)
@@ -239,7 +244,7 @@ _m_vm_exit() {
 	exit "$_m_vm_result"
 }
 
-_m_vm_pids=' ' _m_vm_ran=' ' _m_vm_timers='' _m_vm_reason='' _m_vm_result=0 _m_vm_warned=false _m_vm_interrupted=false
+_m_vm_pids=' ' _m_vm_ran=' ' _m_vm_timers='' _m_vm_reporters='' _m_vm_reason='' _m_vm_result=0 _m_vm_warned=false _m_vm_interrupted=false
 _m_vm_prepare
 _m_vm_hosts
 if ! $_m_vm_each_rank; then
@@ -257,9 +262,11 @@ _m_vm_events=/proc/$$/fd/9 _m_vm_live=0 _m_vm_unready=$_m_vm_ranks
 trap '_m_vm_interrupted=true; echo signal >"$_m_vm_events"' HUP INT TERM
 while [ "$_m_vm_live" -lt "$_m_vm_ranks" ]; do
 	_m_vm_report "$_m_vm_live" "$@" 9<&- &
-	_m_vm_live=$((_m_vm_live + 1))
+	_m_vm_live=$((_m_vm_live + 1)) _m_vm_reporters="$_m_vm_reporters $!"
 done
 exec 8>&-
 if [ "$_m_vm_setup_limit" != 0 ]; then _m_vm_after "$_m_vm_setup_limit" setup; fi
+_m_vm_measure
 _m_vm_watch
+_m_vm_usage
 _m_vm_exit

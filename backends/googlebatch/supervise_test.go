@@ -28,6 +28,7 @@ type supervision struct {
 
 	code           int
 	stdout, stderr string // all of the one, and part of the other
+	report         string // part of the line that says what it used
 }
 
 const traceSecret = "hunter2"
@@ -101,8 +102,14 @@ var supervisions = map[string]supervision{
 	"memory on a shared VM":  {line: killForMemory + "kill -KILL $$", change: sharing, code: 172},
 	"another task's memory":  {line: killForMemory + "exit 0", change: sharing, stderr: "another task's"},
 	"a kill, not for memory": {line: "kill -KILL $$", code: 137},
+	"a container's usage": {
+		line: `printf 'user_usec 1\nusage_usec 7500999\n' >cpu.stat; echo 3145728 >memory.peak`, report: "cpu_ms=7500 peak_kib=3072",
+		edits:  []string{"/sys/fs/cgroup/memory.events", "vmstat-of-test", "_m_vm_group=/sys/fs/cgroup", "_m_vm_group=."},
+		change: func(job *executor.Job) { job.Image = image },
+	},
+	"a process with an awkward name": {line: `printf ') S x[$(exit)]\n' >/proc/$$/comm; sleep 2; exit 3`, code: 3, report: "cpu_ms="},
 	"a container's memory": {
-		line: killForMemory + "exit 0", code: 172, edits: []string{"/sys/fs/cgroup/memory.events", "vmstat-of-test"},
+		line: killForMemory + "exit 0", code: 172, edits: []string{"/sys/fs/cgroup/memory.events", "vmstat-of-test", "_m_vm_group=/sys/fs/cgroup", "_m_vm_group=."},
 		change: func(job *executor.Job) { sharing(job); job.Image = image },
 	},
 }
@@ -165,7 +172,10 @@ func (s supervision) check(l *lab, shellPath string) {
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	_ = cmd.Run() // it returns once no process of the job is left to write
 	require.Equal(l, s.code, cmd.ProcessState.ExitCode(), "stderr: %s", &stderr)
-	require.Equal(l, s.stdout, stdout.String())
+	own, report, _ := strings.Cut(stdout.String(), "[muster-usage]\n")
+	require.Equal(l, s.stdout, own)
+	require.Regexp(l, `^(\{"batch/custom/event":"muster-usage turn=0 cpu_ms=\d+ peak_kib=\d+"\}\n)?$`, report)
+	require.Contains(l, report, s.report)
 	require.Contains(l, stderr.String(), s.stderr)
 	require.NotContains(l, stderr.String(), traceSecret)
 }
@@ -182,8 +192,10 @@ func TestShellNamesCannotCollide(t *testing.T) {
 
 	supervise, err := os.ReadFile("supervise.sh")
 	require.NoError(t, err)
+	usage, err := os.ReadFile("usage.sh")
+	require.NoError(t, err)
 	function, temporaries := "", 0
-	for line := range strings.Lines(string(supervise)) {
+	for line := range strings.Lines(string(usage) + string(supervise)) {
 		if name, found := strings.CutSuffix(line, "() {\n"); found {
 			function = strings.TrimPrefix(name, "_m_vm_")
 		}
