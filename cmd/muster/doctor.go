@@ -63,6 +63,7 @@ The job is removed afterwards. Flags change what it asks for.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, _, stop := interrupts(cmd.Context(), func(os.Signal) {})
 		defer stop()
+		a.surveys = true
 		return a.withSite(func(s site) error {
 			d.site, d.console = s, a.console
 			job := executor.Job{Name: "muster-doctor", Resources: resources.Request{Walltime: 5 * time.Minute}, InheritEnv: s.canInheritEnv(ctx, "")}
@@ -136,7 +137,10 @@ func (d *doctor) examineNodes(ctx context.Context, job executor.Job) {
 		if strings.Contains(err.Error(), "StateDir") {
 			cure = "set state=DIR to a directory that you can write"
 		}
-		d.fail("submit", problemsOf(err).Error(), cmp.Or(cures[problemsOf(err)[0].Field], cure))
+		if cure = cmp.Or(cures[problemsOf(err)[0].Field], cure); d.site.scheme == batchBackend {
+			cure = cmp.Or(problemsOf(err)[0].Hint, "check the project and the region in the url, and your roles there")
+		}
+		d.fail("submit", problemsOf(err).Error(), cure)
 		return
 	}
 	p := progress{console: d.console, local: d.site.scheme == localBackend}
@@ -151,6 +155,8 @@ func (d *doctor) examineNodes(ctx context.Context, job executor.Job) {
 	switch s := p.last; {
 	case s.State == executor.Succeeded:
 		d.readReport(ctx, s)
+	case !s.State.Done() && d.site.scheme == batchBackend:
+		d.fail("job", "it is still "+outcome(s)+failureOf(err), "free or raise its quota, set boot-disk-type= or zones=, or give a longer --max-wait")
 	case !s.State.Done():
 		d.fail("job", "it is still "+outcome(s)+failureOf(err), "set a queue=, account= or qos= under which it starts, or give a longer --max-wait")
 	case strings.Contains(s.Message, "StateDir") || s.Cause == executor.Lost:
@@ -182,7 +188,7 @@ func (d *doctor) readReport(ctx context.Context, s executor.Status) {
 		said[subject] = rest
 	}
 	d.pass("job", "it waited %s, and ran on %s", span(s.Started.Sub(s.Submitted)), said["node"])
-	if d.site.scheme != "googlebatch" {
+	if d.site.scheme != batchBackend {
 		d.pass("StateDir", "the nodes can write it")
 		if grace, _ := time.ParseDuration(d.option("record-grace")); late > cmp.Or(grace/2, lateFiles) {
 			d.fail("files", "the job's end took "+span(late)+" to show here, by the node's clock", "set record-grace="+span(4*late))

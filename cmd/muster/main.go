@@ -47,6 +47,7 @@ type app struct {
 
 	console *console
 	waits   bool // the command may last, so the user is to hear of outages
+	surveys bool // the command is there to examine the site, so it reads a cloud's quotas unless told not to
 }
 
 func execute(ctx context.Context, args []string, a *app) int {

@@ -74,7 +74,10 @@ func nativeValue(words []string, names ...string) (value string) {
 // copyTasks prints each task's output in one piece, as it ends.
 func (o output) copyTasks(ctx context.Context, id executor.ID) error {
 	// Logs are opened ahead of their turn, to hide the round trips to a distant cluster.
-	const ahead = 16
+	ahead := 16
+	if o.backend == batchBackend {
+		ahead = 256 // there each round waits for a poll, and the logs then come out of one shared query
+	}
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	turns := make(chan chan openLog, ahead)

@@ -17,7 +17,10 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-const localBackend = "local"
+const (
+	localBackend = "local"
+	batchBackend = "googlebatch"
+)
 
 // A site is an open executor.
 type site struct {
@@ -66,6 +69,9 @@ func (a *app) openWith(where string, inv *resources.Inventory) (site, error) {
 			return site{}, err
 		}
 		query += "&state=" + url.QueryEscape(state)
+	}
+	if scheme == batchBackend && a.surveys && !strings.Contains("&"+query, "&quotas") {
+		query += "&quotas"
 	}
 	where = scheme + ":" + place + "?" + query
 	ex, err := backends.Open(where, opts)
