@@ -75,6 +75,13 @@ func TestFollowingTakesAThirdOfTheProjectsReads(t *testing.T) {
 }
 
 func TestTheOutputOfAThousandTasksTakesAFewReads(t *testing.T) {
+	// The first task takes one read and all 2,000 lines take three. A slow reader has them read again, for any that came late.
+	for atOnce, reads := range map[int]int{256: 1 + 3, 16: 1 + 3 + 3} {
+		readAThousandTasks(t, atOnce, reads)
+	}
+}
+
+func readAThousandTasks(t *testing.T, atOnce, reads int) {
 	inSimulatedTime(t, fated(succeeding), 0, func(l *lab) {
 		const tasks = 1000
 		id := l.submit(withTasks(tasks))
@@ -85,7 +92,7 @@ func TestTheOutputOfAThousandTasksTakesAFewReads(t *testing.T) {
 		}
 		began := time.Now()
 		var readers errgroup.Group
-		readers.SetLimit(256) // as muster run does
+		readers.SetLimit(atOnce)
 		got := make([]string, 2*tasks)
 		for i := range got {
 			readers.Go(func() (err error) {
@@ -98,7 +105,7 @@ func TestTheOutputOfAThousandTasksTakesAFewReads(t *testing.T) {
 			require.Equal(l, fmt.Sprintln("line", i), got[i])
 		}
 		l.Log("reads:", l.server.Calls("ListLogEntries"), "all calls:", l.server.Calls(""), "simulated time:", time.Since(began))
-		require.LessOrEqual(l, l.server.Calls("ListLogEntries"), 1+3+3, "the first task, all 2,000 lines, and those again for any that came late")
+		require.LessOrEqual(l, l.server.Calls("ListLogEntries"), reads)
 	})
 }
 

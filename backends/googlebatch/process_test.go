@@ -137,7 +137,7 @@ func TestAVMsTasksMountABucketOnce(t *testing.T) {
 	job := executor.Job{Command: []string{"true"}, Mounts: []executor.Mount{{Source: "gs://bucket", Target: "/mnt/it's here"}}}
 	_, rendered := l.plan(job)
 	const vm = `mount -t tmpfs none /mnt && mkdir -p "$2" && mount -t tmpfs bucket "$2" && mount --make-shared "$2" || exit
-		for task in 1 2 3 4 5 6; do sh -c "$1" & done; wait; grep -c ' /mnt/it' /proc/self/mountinfo`
+		for task in 1 2 3 4 5 6; do sh -c "$1" >/dev/null & done; wait; grep -c ' /mnt/it' /proc/self/mountinfo`
 	out, err := exec.CommandContext(l.ctx, "unshare", "--user", "--map-root-user", "--mount", "sh", "-c", vm, "vm",
 		specOf(rendered).GetRunnables()[0].GetScript().GetText(), specOf(rendered).GetVolumes()[0].GetMountPath()).CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -212,7 +212,7 @@ func TestTheScriptNeedsFewPrograms(t *testing.T) {
 	cmd.Env = []string{"PATH=" + bin, "TMPDIR=" + t.TempDir()}
 	out, err := cmd.CombinedOutput()
 	require.EqualError(t, err, "exit status 171")
-	require.Empty(t, string(out))
+	require.Regexp(t, `^\[muster-usage\]\n.*cpu_ms=\d\d? .*\n$`, string(out), "nothing but the report, in which a sleep has used next to no time")
 }
 
 func TestTextThatIsNotUTF8Arrives(t *testing.T) {

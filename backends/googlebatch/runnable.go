@@ -23,6 +23,8 @@ var (
 	superviseScript string
 	//go:embed usage.sh
 	usageScript string
+	//go:embed sample.sh
+	sampleScript string
 	//go:embed start.sh
 	startScript string
 )
@@ -171,6 +173,7 @@ func (d *draft) supervisor() string {
 		}
 	}
 	fmt.Fprintf(&script, "}\n_m_vm_start=%s\n", shell.Quote(d.starter()))
+	fmt.Fprintf(&script, "_m_vm_sampler=%s\n", shell.Quote(withoutComments(sampleScript)))
 	script.WriteString(withoutComments(usageScript + superviseScript))
 	return validText(script.String())
 }

@@ -7,6 +7,7 @@
 #           _m_vm_script    text whose file is the command's last argument, or empty
 #           _m_vm_start     start.sh, which becomes the command
 #           _m_vm_mounts    a function that calls _m_vm_bind for each mount
+#           _m_vm_sampler   sample.sh
 #           the functions of usage.sh
 #           _m_vm_nodes _m_vm_ranks                                      numbers
 #           _m_vm_walltime _m_vm_warn _m_vm_grace _m_vm_setup_limit      seconds; 0 means none
@@ -140,6 +141,8 @@ _m_vm_report() {
 	wait $! 2>/dev/null
 	_m_report_code=$?
 	kill -KILL "-$!" 2>/dev/null
+	# The command is this shell's only child, so its children's time has none of the supervisor's in it.
+	_m_vm_used >&8
 	echo "ended $! $_m_report_code $MUSTER_FAULT_FILE" >&8
 }
 
@@ -149,7 +152,7 @@ _m_vm_stop() {
 	[ -z "$_m_vm_reason" ] || return 0
 	_m_vm_reason=$1
 	# A shell that is told to end does not wait for its children, whose time would be lost.
-	[ -n "$_m_vm_group" ] || _m_vm_sample
+	[ -n "$_m_vm_group" ] || (_m_vm_sample once)
 	_m_vm_signal TERM $_m_vm_pids
 	_m_vm_signal CONT $_m_vm_pids
 	_m_vm_after "$_m_vm_grace" kill
@@ -197,7 +200,8 @@ _m_vm_watch() {
 			_m_vm_pids="$_m_vm_pids$_m_watch_pid "
 			if [ -n "$_m_vm_reason" ]; then _m_vm_signal TERM "$_m_watch_pid"; fi
 			;;
-		sample) _m_vm_sample ;;
+		sampled) _m_vm_sampled "$_m_watch_pid" "$_m_watch_code" ;;
+		used) _m_vm_waited=$((_m_vm_waited + _m_watch_pid)) ;;
 		running) _m_vm_running "$_m_watch_pid" ;;
 		ended) _m_vm_ended "$_m_watch_pid" "$_m_watch_code" "$_m_watch_file" ;;
 		warning)

@@ -2,6 +2,7 @@ package googlebatch
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +35,9 @@ func usageIn(events []*batchpb.StatusEvent) (sum usage, turns int) {
 	byTurn := map[string]usage{}
 	for _, event := range oldestFirst(events) {
 		if m := usagePattern.FindStringSubmatch(event.GetDescription()); m != nil {
-			byTurn[m[1]] = usage{time.Duration(mustAtoi(m[2])) * time.Millisecond, resources.Bytes(mustAtoi(m[3])) * resources.KiB}
+			milliseconds, _ := strconv.ParseInt(m[2], 10, 64) // the pattern admits only what fits
+			kib, _ := strconv.ParseInt(m[3], 10, 64)
+			byTurn[m[1]] = usage{time.Duration(milliseconds) * time.Millisecond, resources.Bytes(kib) * resources.KiB}
 		}
 	}
 	for _, u := range byTurn {
