@@ -77,7 +77,8 @@ func ExampleNew_nativeOptions() {
 		}},
 	})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(plan.Notes[0])
 	// Output: machine type n2-standard-8 has 8 vCPUs and 32G
@@ -107,7 +108,8 @@ func ExampleOptions_catalogue() {
 	defer ex.Close()
 	plan, err := ex.Plan(ctx, executor.Job{Command: []string{"./assemble"}, Resources: resources.Request{Memory: 1350 * resources.GiB}})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(plan.Notes[0])
 	// Output: machine type m4-megamem-112 has 112 vCPUs and 1488G

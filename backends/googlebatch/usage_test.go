@@ -68,8 +68,8 @@ func TestPeakMemoryIsThatOfAllItsProcesses(t *testing.T) {
 	require.InEpsilon(t, float64(2*loadSize), float64(s.PeakMemory), 0.1)
 }
 
-func reported(state batchpb.TaskStatus_State, texts ...string) *batchpb.TaskStatus {
-	task := taskIn(state, texts...)
+func reported(texts ...string) *batchpb.TaskStatus {
+	task := taskIn(batchpb.TaskStatus_SUCCEEDED, texts...)
 	for _, event := range task.GetStatusEvents() {
 		if strings.HasPrefix(event.GetDescription(), "muster-usage") {
 			event.Type = "RUNNABLE_CUSTOM_EVENT"
@@ -80,7 +80,7 @@ func reported(state batchpb.TaskStatus_State, texts ...string) *batchpb.TaskStat
 
 func TestUsageIsReadFromEvents(t *testing.T) {
 	l := newLab(t, fated(stuck))
-	const ran, done = "from ASSIGNED to RUNNING", batchpb.TaskStatus_SUCCEEDED
+	const ran = "from ASSIGNED to RUNNING"
 	used := func(turn, ms, kib int) string {
 		return fmt.Sprintf("muster-usage turn=%d cpu_ms=%d peak_kib=%d", turn, ms, kib)
 	}
@@ -88,14 +88,14 @@ func TestUsageIsReadFromEvents(t *testing.T) {
 		s := l.status(id)
 		return fmt.Sprint(s.CPUTime, " ", int64(s.PeakMemory/resources.KiB))
 	}
-	require.Equal(t, "3s 90", figures(l.stage(plain, begun(succeeded), reported(done, ran, used(0, 1000, 90), ran, used(1, 2000, 50)))))
-	require.Equal(t, "1s 9", figures(l.stage(plain, begun(succeeded), reported(done, ran, used(0, 5000, 70), used(0, 1000, 9)))), "the job printed the first")
-	require.Equal(t, "0s 50", figures(l.stage(plain, begun(succeeded), reported(done, ran, ran, used(1, 2000, 50)))), "one turn's time is not known")
-	require.Equal(t, "0s 0", figures(l.stage(plain, begun(succeeded), reported(done, ran))))
+	require.Equal(t, "3s 90", figures(l.stage(plain, begun(succeeded), reported(ran, used(0, 1000, 90), ran, used(1, 2000, 50)))))
+	require.Equal(t, "1s 9", figures(l.stage(plain, begun(succeeded), reported(ran, used(0, 5000, 70), used(0, 1000, 9)))), "the job printed the first")
+	require.Equal(t, "0s 50", figures(l.stage(plain, begun(succeeded), reported(ran, ran, used(1, 2000, 50)))), "one turn's time is not known")
+	require.Equal(t, "0s 0", figures(l.stage(plain, begun(succeeded), reported(ran))))
 
 	tasks := make([]*batchpb.TaskStatus, 501)
 	for i := range tasks {
-		tasks[i] = reported(done, ran, used(0, 1000, i))
+		tasks[i] = reported(ran, used(0, 1000, i))
 	}
 	id := l.stage(withTasks(500), begun(succeeded), tasks[:500]...)
 	require.Equal(t, "8m20s 499", figures(id))
