@@ -19,8 +19,26 @@ func (v *snapshot) base() executor.Status {
 	return s
 }
 
-// jobStatus is decided by the job's own state first: it may have no tasks yet, or never get any.
 func (v *snapshot) jobStatus() executor.Status {
+	s := v.progress()
+	used, _ := v.usage()
+	if !v.HasTasks && v.size() == 1 {
+		used = v.tasks[0].used // that of its turns so far
+	}
+	describeUsage(&s, used)
+	return s
+}
+
+// describeUsage names the GPU only once it has been had.
+func describeUsage(s *executor.Status, used usage) {
+	s.CPUTime, s.PeakMemory, s.GPUType = used.cpuTime, used.peak, ""
+	if !s.Started.IsZero() {
+		s.GPUType = s.Resources.GPU.Type
+	}
+}
+
+// progress is decided by the job's own state first: it may have no tasks yet, or never get any.
+func (v *snapshot) progress() executor.Status {
 	s := v.base()
 	s.Started, s.Zone, s.Resumes = v.startedAt(), v.zoneOf(0), max(v.tasks[0].runs-1, 0)
 	if !v.over() {
@@ -64,9 +82,10 @@ func (v *snapshot) describeLive(s *executor.Status) {
 }
 
 func (v *snapshot) describeWait(s *executor.Status) {
-	s.State, s.Cause, s.Message = executor.Pending, executor.Queued, v.trouble.message
+	s.State, s.Cause, s.Message = executor.Pending, executor.Queued, v.trouble.String()
 	if cause := v.trouble.cause; cause == executor.Quota || cause == executor.Capacity {
-		s.Cause = cause
+		// Tasks that wait beside running ones will get their VMs in turn.
+		s.Cause, s.Blocked = cause, v.trouble.hopeless() && v.count(batchpb.TaskStatus_RUNNING) == 0
 	}
 	if s.Message == "" && v.state() == batchpb.JobStatus_SCHEDULED {
 		s.Message = "SCHEDULED: its VMs are being created"
@@ -127,7 +146,7 @@ func (v *snapshot) describeEnd(s *executor.Status) {
 // jobFailure is why work failed that has no exit code.
 func (v *snapshot) jobFailure(begun bool) failure {
 	const slack = time.Minute
-	f := failure{v.trouble.cause, cmp.Or(v.trouble.message, v.last, "the service gives no reason"), -1}
+	f := failure{v.trouble.cause, cmp.Or(v.trouble.String(), v.last, "the service gives no reason"), -1}
 	switch started := v.startedAt(); {
 	case !started.IsZero() && v.endedAt().Sub(started) > maxRunTime-slack:
 		f.cause = executor.TimedOut
@@ -159,6 +178,7 @@ func (v *snapshot) taskStatus(base executor.Status, position int, over bool) exe
 	s := base
 	s.ID = v.id.Task(v.index(position))
 	v.describeTask(&s, position, over)
+	describeUsage(&s, v.tasks[position].used)
 	return s
 }
 
