@@ -39,12 +39,15 @@ func assertAllSet[O any](t *testing.T, options O, except ...string) {
 func TestEveryOption(t *testing.T) {
 	site := read(t, slurmOptions, "slurm:?namespace=n&queue=gpu&account=lab&setup=module+load%20g%2B%2B;+ulimit+-c+0"+
 		"&container-runtime=podman&gpu-names=a100:A100_80GB,t4:tesla&qos=long&native=-C&native=a,queue=b&check=false"+
-		"&avoid=c[1,3]&avoid=g1&gpu-memory=a100:80G", Options{}).Site
+		"&avoid=c[1,3]&avoid=g1&gpu-memory=a100:80G&pool=2&pool-cores=8&pool-memory=4G&pool-gpus=t4:2&pool-time=02:00:00&pool-idle=5s", Options{}).Site
 	assert.Equal(t, executor.Site{
 		Namespace: "n", Queue: "gpu", Account: "lab", Setup: "module load g++; ulimit -c 0", ContainerRuntime: "podman",
 		GPUNames: map[string]string{"a100": "A100_80GB", "t4": "tesla"},
 		QOS:      "long", Native: []string{"-C", "a,queue=b"}, Inventory: &resources.Inventory{},
 		AvoidNodes: []string{"c[1,3]", "g1"}, GPUMemory: map[string]resources.Bytes{"a100": 80 * resources.GiB},
+		Pool: executor.Pool{Allocations: 2, Idle: 5 * time.Second, Resources: resources.Request{
+			PPN: 8, Memory: 4 * resources.GiB, GPU: resources.GPU{Count: 2, Type: "t4"}, Walltime: 2 * time.Hour,
+		}},
 	}, site)
 	assertAllSet(t, site)
 

@@ -148,6 +148,19 @@ func duration(name string, field *time.Duration) option {
 	return parsed(name, "TIME, such as 30s", field, time.ParseDuration)
 }
 
+func walltime(name string, field *time.Duration) option {
+	return parsed(name, "TIME, such as 2h or 02:00:00", field, resources.ParseWalltime)
+}
+
+func gpus(name string, field *resources.GPU) option {
+	return parsed(name, "N or MODEL:N", field, func(value string) (gpu resources.GPU, err error) {
+		colon := strings.LastIndex(value, ":")
+		gpu.Type = value[:max(colon, 0)]
+		gpu.Count, err = strconv.Atoi(value[colon+1:])
+		return gpu, err
+	})
+}
+
 func toggle(name string, field *bool) option {
 	o := parsed(name, "true or "+name+"=false", field, strconv.ParseBool)
 	o.alone = "true"

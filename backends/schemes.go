@@ -18,7 +18,9 @@ func siteOptions(s *executor.Site) []option {
 		text("namespace", &s.Namespace), text("queue", &s.Queue), text("account", &s.Account), text("setup", &s.Setup),
 		text("container-runtime", &s.ContainerRuntime), renames("gpu-names", &s.GPUNames),
 	}, recent(text("qos", &s.QOS), words("native", &s.Native), words("avoid", &s.AvoidNodes),
-		modelSizes("gpu-memory", &s.GPUMemory), checking("check", &s.Inventory))...)
+		modelSizes("gpu-memory", &s.GPUMemory), checking("check", &s.Inventory),
+		count("pool", &s.Pool.Allocations), count("pool-cores", &s.Pool.Resources.PPN), size("pool-memory", &s.Pool.Resources.Memory),
+		gpus("pool-gpus", &s.Pool.Resources.GPU), walltime("pool-time", &s.Pool.Resources.Walltime), duration("pool-idle", &s.Pool.Idle))...)
 }
 
 func localOptions(a address, opts Options) (local.Options, error) {

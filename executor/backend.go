@@ -154,6 +154,9 @@ type CheckedJob struct {
 	spec        resources.Spec
 	queue       resources.Queue
 	fingerprint string
+
+	allocation *CheckedJob // of the pool in which it runs, if it does
+	unpooled   string      // why it does not, although the site has a pool
 }
 
 // ID is the ID to store the job under. In a Plan for a job with no Key it is an example.

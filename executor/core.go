@@ -17,8 +17,8 @@ import (
 
 // Options configures [New].
 type Options struct {
-	// Site gives the core Queue, Account, QOS, AvoidNodes, Native, GPUNames, GPUMemory and Inventory. The backend must
-	// apply the rest itself.
+	// Site gives the core Queue, Account, QOS, AvoidNodes, Native, GPUNames, GPUMemory, Inventory and Pool. The backend
+	// must apply the rest itself.
 	Site Site
 	// Logger hears of outages and retries, never of a job's arguments or variables. Nil discards.
 	Logger *slog.Logger
@@ -46,6 +46,7 @@ func New(b Backend, opts Options) (Executor, error) {
 	c := &core{backend: b, caps: caps, site: opts.Site, log: log.With("backend", caps.Name)}
 	c.site.GPUNames, c.site.Native = maps.Clone(c.site.GPUNames), slices.Clone(c.site.Native)
 	c.site.GPUMemory, c.site.AvoidNodes = maps.Clone(c.site.GPUMemory), slices.Clone(c.site.AvoidNodes)
+	c.site.Pool.Resources.Features = slices.Clone(c.site.Pool.Resources.Features)
 	c.life.ctx, c.life.end = context.WithCancel(context.Background())
 	c.inventory = newInventory(b, opts.Site.Inventory)
 	c.submits = newSubmitGate(caps.Submits)
@@ -79,7 +80,7 @@ func (c *core) Plan(ctx context.Context, job Job) (plan Plan, err error) {
 		if err != nil {
 			return err
 		}
-		if plan, err = c.backend.Plan(ctx, checked); err != nil {
+		if plan, err = c.planOnBackend(ctx, checked); err != nil {
 			return err
 		}
 		plan.Notes = slices.Concat(notes, directiveNotes(job), foreignNativeNotes(job, c.caps), plan.Notes)

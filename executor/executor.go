@@ -109,4 +109,7 @@ type Site struct {
 	GPUNames         map[string]string          // a job's name for a model → this site's
 	GPUMemory        map[string]resources.Bytes // of one device, by model, where muster does not know it or has it wrong
 	Inventory        *resources.Inventory       // used instead of discovery; an empty one turns the check off
+
+	// Pool runs small jobs inside shared allocations, on a cluster. Other backends run them as they would without.
+	Pool Pool
 }

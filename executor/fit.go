@@ -17,6 +17,9 @@ func (c *core) fit(ctx context.Context, job *CheckedJob) (notes []string, err er
 	if c.caps.FitsItself {
 		return nil, nil
 	}
+	if job.allocation != nil {
+		return c.fitPool(ctx, job.allocation)
+	}
 	began := time.Now()
 	// A refusal must rest on what the site has now, so it gets a second look.
 	for _, oldest := range []time.Time{began.Add(-inventoryLifetime), began} {

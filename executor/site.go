@@ -24,6 +24,7 @@ func validateSite(site Site, caps Capabilities) error {
 			p.invalid(fmt.Sprintf("Site.GPUMemory[%.64q]", model), fmt.Sprintf("%d bytes is too little", int64(size)), "write 80*resources.GiB")
 		}
 	}
+	p.pool(site.Pool)
 	p.word("Site.Setup", site.Setup, maxScriptBytes)
 	p.atMost("Site.Namespace", len(site.Namespace), maxTextBytes, "bytes", "shorten it")
 	runtimes := []string{"apptainer", "singularity", "podman", "docker"}

@@ -94,11 +94,11 @@ func (s *submission) attempt(ctx context.Context) error {
 // send gives the job to the backend. known says that an earlier Submit has stored it.
 func (s *submission) send(ctx context.Context, known bool) error {
 	mayExist, terms := known || s.sent, s.termsOf(s.job.job)
-	if err := s.full.check(terms, s.poller.changedAt()); err != nil && !mayExist {
+	if err := s.full.check(terms, s.poller.changedAt()); err != nil && !mayExist && s.job.allocation == nil {
 		return err
 	}
 	s.sent = true
-	err := s.backend.Submit(ctx, s.job)
+	err := s.submitToBackend(ctx, s.job)
 	switch {
 	case !errors.Is(err, ErrQueueFull):
 	case mayExist:

@@ -51,6 +51,7 @@ func (c *core) check(job Job) (CheckedJob, error) {
 	}
 	checked.job.settle(spec, c.site, c.caps.NativeKeys)
 	checked.job.settleFiles(here)
+	c.choosePool(job, &checked)
 	return checked, nil
 }
 

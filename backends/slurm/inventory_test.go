@@ -46,11 +46,11 @@ c1|cloud|16|64000|0|(null)|(null)|
 	const mib = resources.MiB
 	assert.Equal(t, []resources.Queue{
 		{Name: "a", Default: true, DeniedQOS: []string{"long"}, MaxWalltime: 48 * time.Hour, MaxMemory: 50000 * mib, Nodes: []resources.NodeType{
-			{Name: "c1", Count: 2, Cores: 16, Memory: 64000 * mib, NoDisk: true},
-			{Name: "g1", Count: 1, Cores: 8, Memory: 32000 * mib, Disk: 10 * mib, GPUs: map[string]int{"": 2}, Features: []string{"intel", "t4"}},
+			{Name: "c1", Count: 2, Cores: 16, Memory: 64000 * mib, NoDisk: true, Names: []string{"c1", "c2"}},
+			{Name: "g1", Names: []string{"g1"}, Count: 1, Cores: 8, Memory: 32000 * mib, Disk: 10 * mib, GPUs: map[string]int{"": 2}, Features: []string{"intel", "t4"}},
 		}},
 		{Name: "b", MaxWalltime: time.Hour, Limits: []resources.Limit{{Name: "MaxNodes", Of: "nodes", Amount: 4}}, MinNodes: 2, MaxPPN: 4, Nodes: []resources.NodeType{
-			{Name: "c1", Count: 1, Cores: 16, Memory: 8000 * mib, NoDisk: true},
+			{Name: "c1", Count: 1, Cores: 16, Memory: 8000 * mib, NoDisk: true, Names: []string{"c1"}},
 		}},
 		{Name: "cloud", DeniedQOS: []string{"long"}, Limits: []resources.Limit{{Name: "MaxNodes", Of: "nodes", Amount: 9}}, MaxMemory: 50000 * mib},
 	}, got.Queues)

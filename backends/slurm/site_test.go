@@ -22,13 +22,13 @@ func TestInventory(t *testing.T) {
 	require.NoError(t, err)
 	const mib = resources.MiB
 	gpuNode := func(name, model string) resources.NodeType {
-		return resources.NodeType{Name: name, Count: 1, Cores: 8, Memory: 32000 * mib, NoDisk: true,
+		return resources.NodeType{Name: name, Names: []string{name}, Count: 1, Cores: 8, Memory: 32000 * mib, NoDisk: true,
 			GPUs: map[string]int{model: 4}, Features: []string{"intel", model}}
 	}
 	assert.Equal(t, []resources.Queue{
 		{Name: "cpu", Default: true, MaxWalltime: 3 * time.Hour, Nodes: []resources.NodeType{
-			{Name: "c1", Count: 1, Cores: 16, Memory: 64000 * mib, Disk: 100000 * mib, Features: []string{"intel", "ib"}},
-			{Name: "c2", Count: 1, Cores: 16, Memory: 64000 * mib, NoDisk: true, Features: []string{"amd", "ib"}},
+			{Name: "c1", Names: []string{"c1"}, Count: 1, Cores: 16, Memory: 64000 * mib, Disk: 100000 * mib, Features: []string{"intel", "ib"}},
+			{Name: "c2", Names: []string{"c2"}, Count: 1, Cores: 16, Memory: 64000 * mib, NoDisk: true, Features: []string{"amd", "ib"}},
 		}},
 		{Name: "gpu", MaxWalltime: 3 * time.Hour, Nodes: []resources.NodeType{gpuNode("g1", "gtx680"), gpuNode("g2", "gtxtitan")}},
 	}, inv.Queues)
