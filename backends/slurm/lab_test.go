@@ -118,7 +118,7 @@ func rigOn(t testing.TB, lab *slurmlab.Lab) *rig {
 // showEvidence logs the end of the controller's log and the first records, which go with the lab.
 func (r *rig) showEvidence() {
 	paths := []string{filepath.Join(r.lab.Dir, "log", "slurmctld.log")}
-	for _, pattern := range []string{"*.claim", "*.verdict", "*.exit", "mail/stop.*", "*.journal", "*.err"} {
+	for _, pattern := range []string{"*.claim", "*.verdict", "*.exit", "mail/stop.*", "*.journal", "stints", "*.err"} {
 		records, _ := filepath.Glob(filepath.Join(r.opts.StateDir, "*", "*", "*", pattern))
 		paths = append(paths, records[:min(len(records), 4)]...)
 	}

@@ -217,3 +217,19 @@ esac`))
 		}
 	})
 }
+
+// Bash can lose a child's exit code to a signal, and a sample of a process that is just ending can upset its next read.
+func TestTasksThatEndAsTheyAreLookedAtKeepTheirExitCodes(t *testing.T) {
+	underEachShell(t, func(t *testing.T, shell string) {
+		r := pooledRig(t, shell, executor.Pool{})
+		job := executor.Job{Command: []string{"sh", "-c", `for i in 1 2 3 4; do sleep "0.0$0"; done; exit 7`}, Pack: executor.Pack{Slots: 8}}
+		for i := range 200 {
+			job.Tasks = append(job.Tasks, executor.Task{Args: []string{fmt.Sprint(30 + i%40)}})
+		}
+		id := r.wait(r.submit(job)).ID
+		for s, err := range r.ex().List(r.ctx(), executor.Filter{TasksOf: id}) {
+			require.NoError(t, err)
+			assert.Equal(t, exited(7), outcomeOf(s), "%+v", s)
+		}
+	})
+}

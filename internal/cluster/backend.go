@@ -40,6 +40,7 @@ func New(opts Options, build func(Session) Dialect) (executor.Executor, error) {
 	b.store = record.NewStore(h, b.site.jobsDir.Get)
 	b.depot = depot.New(h, b.store.DepotDir)
 	b.resender = resender{send: b.clearQueue, pause: opts.Poll, ids: map[executor.ID]bool{}}
+	b.pools = pools{backend: b, byName: map[string]*dispatcher{}}
 	return executor.New(b, executor.Options{Site: opts.Site, Logger: opts.Logger})
 }
 
@@ -54,6 +55,7 @@ type backend struct {
 	depot    *depot.Depot
 	queue    *queue
 	resender resender
+	pools    pools
 
 	accounts *reconcile.Accounts // as the last Status found them. Only Status and Peek use it, and they never overlap
 }
@@ -84,6 +86,7 @@ func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 }
 
 func (b *backend) Close() error {
+	b.pools.close()
 	b.resender.close()
 	b.store.Close()
 	return b.host.Close()

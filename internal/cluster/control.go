@@ -97,7 +97,11 @@ func (c *cancellation) record(ctx context.Context, l *record.Loaded, ids []execu
 			}
 			continue
 		}
-		c.queued, c.unrecorded[t.id] = append(c.queued, t.id), err
+		if !j.Pooled() {
+			c.queued, c.unrecorded[t.id] = append(c.queued, t.id), err
+		} else if err != nil {
+			c.errs.add(t.id, err)
+		}
 		switch {
 		case j.Purged: // A unit without a claim may have run.
 		case t.task < 0:

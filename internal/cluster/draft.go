@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/staging"
 	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/internal/timespan"
+	"github.com/muster/muster/resources"
 )
 
 // draft is a job laid out as units and submissions, and rendered.
@@ -29,12 +30,13 @@ type draft struct {
 	clock     jobscript.Clock
 	parents   []jobscript.Parent // those that it has to wait for
 	files     *staging.Layout    // nil until its inputs have been looked for
+	idle      time.Duration      // after which an allocation of a pool leaves
 	deferred  bool               // none of it can be queued yet
 	notes     []string
 }
 
-// draft lays a job out. It needs no scheduler.
-func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draft, error) {
+// newDraft has all that does not depend on how the job is laid out.
+func (b *backend) newDraft(checked executor.CheckedJob) (*draft, error) {
 	job := checked.Job()
 	if err := errors.Join(launch.Check(job), container.Check(job, b.opts.Site)); err != nil {
 		return nil, err
@@ -48,13 +50,21 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	d.Command, d.GPUModels = summary.Command(job), placement.Possible(checked.Queue(), job.Resources)
 	d.Files = staging.Uses(job)
 	d.FreshDir = d.Files && job.Dir == ""
-	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	if d.Tasks > 0 && job.Only[d.Tasks-1] != d.Tasks-1 {
 		d.Only = job.Only
 	}
+	return d, nil
+}
+
+// draft lays a job out for the scheduler, which it does not need for that.
+func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draft, error) {
+	d, err := b.newDraft(checked)
+	if err != nil {
+		return nil, err
+	}
+	job := d.job
 	var limits Limits
 	if d.Tasks > 0 {
-		var err error
 		if limits, err = b.site.limits.Get(ctx); err != nil {
 			limits = *b.site.defaultLimits.Load()
 			d.notes = append(d.notes, fmt.Sprintf("the site's limits on arrays are taken to be the defaults: %v", err))
@@ -63,9 +73,8 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 
 	limits.Queued = int(policy.Most(checked.Queue().Limits, policy.QueuedJobs))
 
-	b.route(ctx, d, checked)
+	b.route(ctx, d, onlyQueue(checked), checked.Allocation())
 
-	var err error
 	if job.Pack == (executor.Pack{}) {
 		err = b.layOutJobs(ctx, d, checked, limits)
 	}
@@ -80,27 +89,41 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 		d.notes = append(d.notes, fmt.Sprintf("only %d of its %d jobs are queued at once: the rest follow, as far as they are needed, whenever a program asks about it",
 			most, d.UnitCount()))
 	}
+	d.finish()
+	return d, ctx.Err()
+}
+
+// finish stores what follows from the rendering.
+func (d *draft) finish() {
+	job := d.job
+	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	d.Login = d.rendering.Script != nil && d.rendering.Script.Login
 	d.Options, d.StopsItself = d.rendering.Options, job.Grace > 0 || !d.rendering.Punctual
 	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, record.LibraryName(jobscript.Library(d.rendering.Hooks))
 	d.Redirects = d.OwnFiles || job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
 	d.notes = slices.Concat(d.notes, d.rendering.Notes, container.Notes(job))
-	return d, ctx.Err()
+}
+
+// onlyQueue returns the one queue that fits, if the job does not get it anyway.
+func onlyQueue(checked executor.CheckedJob) string {
+	if checked.Job().Queue != "" || checked.Queue().Default {
+		return ""
+	}
+	return checked.Queue().Name
 }
 
 // route names the only queue that fits, where the site has a plugin that might choose one and does not.
-func (b *backend) route(ctx context.Context, d *draft, checked executor.CheckedJob) {
-	only := checked.Queue()
-	if d.job.Queue != "" || only.Default || only.Name == "" {
+func (b *backend) route(ctx context.Context, d *draft, only string, request resources.Request) {
+	if only == "" {
 		return
 	}
-	if r, err := b.dialect.Render(ctx, d.job, checked.Allocation()); err == nil {
+	if r, err := b.dialect.Render(ctx, d.job, request); err == nil {
 		if chosen, err := b.dialect.Route(ctx, r.Options); chosen != "" || err != nil {
 			return
 		}
 	}
-	d.job.Queue = only.Name
-	d.notes = append(d.notes, fmt.Sprintf("the site chooses none that fits, so queue %q is named", only.Name))
+	d.job.Queue = only
+	d.notes = append(d.notes, fmt.Sprintf("the site chooses none that fits, so queue %q is named", only))
 }
 
 // layOutJobs makes each task or turn a job of the scheduler's, or else chooses a Pack.

@@ -84,7 +84,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 			ids[number] = liveID(j, number, queue)
 		}
 		for _, p := range j.Awaited() {
-			if parent := l.Parent(p); deferred && parent != nil && len(parent.Unsent()) > 0 {
+			if parent := l.Parent(p); deferred && parent != nil && parent.Unqueued() {
 				missing, rest = nil, true
 			}
 			parents = append(parents, liveSubmissions(l.Parent(p), queue)...)

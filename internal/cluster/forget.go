@@ -93,7 +93,7 @@ func liveDependent(l *record.Loaded, j *record.Job) executor.ID {
 // mayLinger reports whether a job that has ended may still have units waiting in the queue.
 func mayLinger(j *record.Job) bool {
 	for n := range j.Units {
-		if !j.CancelSent && !j.Units[n].Begun() && j.Acceptance(j.SubmissionOf(n)) != nil {
+		if !j.CancelSent && !j.Pooled() && !j.Units[n].Begun() && j.Acceptance(j.SubmissionOf(n)) != nil {
 			return true
 		}
 	}

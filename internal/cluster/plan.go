@@ -21,6 +21,11 @@ func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (execut
 	if err != nil {
 		return executor.Plan{}, err
 	}
+	return b.plan(ctx, d, d)
+}
+
+// plan describes a job, with the commands that would submit it or the allocation that it runs in.
+func (b *backend) plan(ctx context.Context, d, submitted *draft) (executor.Plan, error) {
 	jobsDir, err := b.site.jobsDir.Get(ctx)
 	if err != nil {
 		jobsDir = "STATEDIR"
@@ -31,18 +36,22 @@ func (b *backend) Plan(ctx context.Context, checked executor.CheckedJob) (execut
 			return executor.Plan{}, err
 		}
 	}
-	d.Dirs = []string{cmp.Or(d.job.Dir, ".")}
+	submitted.Dirs = []string{cmp.Or(submitted.job.Dir, ".")}
 	if account, err := b.host.Account(ctx); err == nil {
-		d.Dirs = d.resultDirs(account)
+		submitted.Dirs = submitted.resultDirs(account)
 	}
-	plan := executor.Plan{
-		Backend: d.rendering.Backend, Resources: d.Resources, Notes: d.notes,
-		Native: b.document(d, record.NewJob(d.Intent, jobsDir)),
+	return executor.Plan{
+		Backend: submitted.rendering.Backend, Resources: d.Resources, Notes: d.notes,
+		Native: b.document(submitted, record.NewJob(submitted.Intent, jobsDir)), Shell: b.interactive(d.rendering),
+	}, nil
+}
+
+// interactive returns the command for a shell with the rendered resources, or nil.
+func (b *backend) interactive(r Rendering) []string {
+	if len(r.Shell) == 0 {
+		return nil
 	}
-	if len(d.rendering.Shell) > 0 {
-		plan.Shell = b.host.Interactive(append(b.locating(), d.rendering.Shell...))
-	}
-	return plan, nil
+	return b.host.Interactive(append(b.locating(), r.Shell...))
 }
 
 // locating returns the start of a command that finds the scheduler as this executor does. The rest of Options.Env

@@ -18,14 +18,20 @@ const mostSteps = 24
 
 var errUnsettled = errors.New("the records in StateDir do not keep what is written to them")
 
-// Status leaves the scheduler alone if all that is asked about is final, and it has heard of every cancel.
+// Status leaves the scheduler alone if all that is asked about is final or pooled, and it has heard of every cancel.
 func (b *backend) Status(ctx context.Context, ids []executor.ID) ([]executor.Report, error) {
 	r := b.peekRound(ids)
 	r.unlessLive = true
-	if err := b.run(ctx, r); err != nil || r.decision.Reports != nil {
+	err := b.run(ctx, r)
+	// A program that asks once, and ends, must hear what the pool knows too.
+	if err == nil && b.pools.catchUp(ctx) {
+		r.decision = reconcile.Decision{}
+		err = b.run(ctx, r)
+	}
+	if err != nil || r.decision.Reports != nil {
 		return r.decision.Reports, err
 	}
-	r, err := b.reconcileQueue(ctx, b.store.Recall, ids, ids)
+	r, err = b.reconcileQueue(ctx, b.store.Recall, ids, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +65,7 @@ type round struct {
 func (b *backend) newRound(load loader, ids, reportOn []executor.ID, a *answers) *round {
 	return &round{load: load, ids: ids, input: reconcile.Input{
 		IDs: reportOn, Queue: a.last, Previous: a.previous, RecordGrace: b.opts.RecordGrace, Explain: b.dialect.Explain,
-		NodeFaults: map[string]reconcile.NodeFault{},
+		NodeFaults: map[string]reconcile.NodeFault{}, PoolStatus: b.pools.status,
 	}}
 }
 
@@ -72,22 +78,26 @@ func (b *backend) peekRound(ids []executor.ID) *round {
 // reconcileQueue asks the scheduler, records what has ended without a verdict, and takes out of the queue whatever of
 // those jobs is no longer wanted.
 func (b *backend) reconcileQueue(ctx context.Context, load loader, ids, reportOn []executor.ID) (*round, error) {
+	r := b.newRound(load, ids, reportOn, b.queue.answers.Load())
+	return r, b.runWithQueue(ctx, r)
+}
+
+func (b *backend) runWithQueue(ctx context.Context, r *round) error {
 	a, err := b.queue.fresh(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r := b.newRound(load, ids, reportOn, a)
-	r.input.Current = true
+	r.input.Queue, r.input.Previous, r.input.Current = a.last, a.previous, true
 	if err := b.run(ctx, r); err != nil {
-		return nil, err
+		return err
 	}
 	if r.actionErr = b.apply(ctx, r.decision.Actions, r.input.Queue); r.actionErr == nil && r.input.Queue.Err == nil {
-		b.resender.remove(ids)
+		b.resender.remove(r.ids)
 		for _, j := range r.decision.Actions.Canceled {
 			b.resender.remove([]executor.ID{j.ID})
 		}
 	}
-	return r, ctx.Err()
+	return ctx.Err()
 }
 
 // clearQueue is reconcileQueue for jobs that have been canceled or have ended. It fails unless the scheduler has heard.
@@ -137,10 +147,11 @@ func (b *backend) settle(ctx context.Context, r *round, l *record.Loaded) error 
 		if j.CancelNotSent() {
 			b.resender.add(j.ID)
 		}
+		b.pools.follow(j)
 	}
 	if r.unlessLive && slices.ContainsFunc(r.ids, func(id executor.ID) bool {
 		j, _, err := l.Find(id)
-		return err == nil && (!j.DoneWith(id) || j.CancelNotSent())
+		return err == nil && !j.Pooled() && (!j.DoneWith(id) || j.CancelNotSent())
 	}) {
 		return nil
 	}

@@ -56,7 +56,7 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		},
 		Command: job.Command, Wrapped: d.job.Image != "", Nodes: job.Resources.Nodes, Ranks: job.Resources.Ranks,
 		Indices: directive.Runs(d.Indices), OwnFiles: d.OwnFiles, Requeues: d.Requeues, LooseShape: parsed.LooseShape,
-		AsksForGPU: len(d.GPUModels) > 1, Files: d.files,
+		AsksForGPU: len(d.GPUModels) > 1 || (d.Kind == jobscript.Pool && job.Resources.GPU.Count > 0), Files: d.files,
 		Clock: d.clock, Grace: d.Grace, Warn: warning(d.clock, job.Resume.Warn), WarnsWithTerm: r.WarnsWithTerm, RecordGrace: b.opts.RecordGrace,
 	}
 	if !d.OwnFiles {
@@ -75,6 +75,9 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		s.EachRank, s.Launcher, s.RelaysOutput = d.copies(), r.Launcher, r.LauncherRelaysOutput
 	} else if job.EachRank {
 		s.Process.Own = append(s.Process.Own, jobenv.Rank+"=0")
+	}
+	if d.Kind == jobscript.Pool {
+		s.Process, s.Idle, s.Memory = launch.Process{}, d.idle, job.Resources.Memory
 	}
 	if d.Kind == jobscript.Pack {
 		s.Slots, s.Chunk = job.Pack.Slots, chunkSize(d.Tasks, job.Pack.Allocations*job.Pack.Slots)

@@ -21,6 +21,7 @@ func (b *backend) Lookup(ctx context.Context, id executor.ID) (s executor.Submis
 	err = b.store.WithJob(ctx, id, func(j *record.Job) error {
 		// With its records gone, a job that has run looks like one that was never queued.
 		s = executor.Submission{Fingerprint: j.Fingerprint, Unconfirmed: len(j.Unconfirmed()) > 0 && !j.Purged}
+		b.pools.follow(j)
 		if j.Refused() {
 			refused = j
 		}
@@ -37,11 +38,16 @@ func (b *backend) Lookup(ctx context.Context, id executor.ID) (s executor.Submis
 }
 
 func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error {
+	return b.submit(ctx, checked, func() (*draft, error) { return b.draft(ctx, checked) })
+}
+
+// submit lays the job out only if its ID is free.
+func (b *backend) submit(ctx context.Context, checked executor.CheckedJob, layOut func() (*draft, error)) error {
 	earlier, err := b.Lookup(ctx, checked.ID())
 	if errors.Is(err, executor.ErrNotFound) {
-		var j *record.Job
-		if j, err = b.publish(ctx, checked); err == nil {
-			return b.enqueue(ctx, nil, func(l *record.Loaded) (*record.Job, error) { return l.Adopt(j), nil })
+		var d *draft
+		if d, err = layOut(); err == nil {
+			err = b.create(ctx, d)
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return err
@@ -59,12 +65,23 @@ func (b *backend) Submit(ctx context.Context, checked executor.CheckedJob) error
 	return nil
 }
 
-// publish stores a job, whole or not at all. It fails with fs.ErrExist if the ID is taken.
-func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*record.Job, error) {
-	d, err := b.draft(ctx, checked)
+// create stores a job, and gives it to the scheduler or the pool. It fails with fs.ErrExist if the ID is taken.
+func (b *backend) create(ctx context.Context, d *draft) error {
+	j, err := b.publish(ctx, d)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	if j.Pooled() {
+		return unfinished(b.store.Hold(ctx, func(l *record.Loaded) error {
+			b.pools.follow(l.Adopt(j))
+			return nil
+		}))
+	}
+	return b.enqueue(ctx, nil, func(l *record.Loaded) (*record.Job, error) { return l.Adopt(j), nil })
+}
+
+// publish stores a job, whole or not at all.
+func (b *backend) publish(ctx context.Context, d *draft) (*record.Job, error) {
 	jobsDir, err := b.site.jobsDir.Get(ctx)
 	if err != nil {
 		return nil, err
@@ -80,7 +97,7 @@ func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*re
 	d.Cluster, _ = b.site.name.Get(ctx)
 	d.Dirs = d.resultDirs(account)
 	j := record.NewJob(d.Intent, jobsDir)
-	j.Deferred = d.deferred
+	j.Deferred = d.deferred && !j.Pooled()
 	var sent []byte
 	if d.Files {
 		if sent, err = b.sendFiles(ctx, d, j.Run, jobsDir, account); err != nil {
@@ -90,7 +107,12 @@ func (b *backend) publish(ctx context.Context, checked executor.CheckedJob) (*re
 	contents := record.Contents{
 		Inputs: sent, Outputs: staging.Outputs(d.job),
 		Script: b.script(d, j.Run, account), UserScript: d.job.Script, Arguments: summary.Arguments(d.job),
-		Library: jobscript.Library(d.rendering.Hooks), Env: b.scriptEnv(account),
+	}
+	if !j.Pooled() {
+		contents.Library, contents.Env = jobscript.Library(d.rendering.Hooks), b.scriptEnv(account)
+	} else if err := b.store.MarkParents(ctx, j); err != nil {
+		// This comes first, since a pooled job has no later step that a second Submit would complete.
+		return nil, err
 	}
 	if failed != "" {
 		// The scheduler need never hear of it.
@@ -138,7 +160,7 @@ func (b *backend) findParents(ctx context.Context, d *draft) (failed executor.ID
 func (d *draft) addParent(j *record.Job, anyOutcome bool) {
 	d.Parents = append(d.Parents, record.Parent{ID: j.ID, Nonce: j.Nonce, AnyOutcome: anyOutcome, Ended: j.Done()})
 	// The scheduler cannot hold a job for submissions that have yet to be made.
-	d.deferred = d.deferred || len(j.Unsent()) > 0
+	d.deferred = d.deferred || j.Unqueued()
 	if !j.Done() {
 		d.parents = append(d.parents, jobscript.Parent{
 			ID: j.ID, Nonce: j.Nonce, Kind: j.Kind, Units: j.UnitCount(), Tasks: j.Tasks, AnyOutcome: anyOutcome,

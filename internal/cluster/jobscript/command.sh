@@ -30,7 +30,7 @@ _m_command_main() {
 	fi
 	_m_number=0
 	case $_m_kind in
-	pack) exec "$_m_shell" "$_m_library" pack "$_m_run" "$_m_unit" "$_m_deadline" "$_m_latest" "$_m_umask" ;;
+	pack | pool) exec "$_m_shell" "$_m_library" "$_m_kind" "$_m_run" "$_m_unit" "$_m_deadline" "$_m_latest" "$_m_umask" ;;
 	array) _m_number=$_m_unit && _m_command_load_task && "$_m_task" ;;
 	*) _m_job_start ;;
 	esac

@@ -34,6 +34,7 @@ const (
 	Array  Kind = "array"  // one unit per task
 	Resume Kind = "resume" // one unit per turn
 	Pack   Kind = "pack"   // one unit per allocation
+	Pool   Kind = "pool"   // one unit, which runs the jobs that it is handed
 )
 
 // The script's exit codes when it runs nothing. Neither is 0, which would read as the command's success, nor above
@@ -46,7 +47,8 @@ const (
 var (
 	exitCodes = strings.NewReplacer("@NOTHING_TO_DO@", strconv.Itoa(ExitNothingToDo), "@CANNOT_RECORD@", strconv.Itoa(ExitCannotRecord))
 	functions = launch.Library() + staging.Library + source("job.sh", "clock.sh", "record.sh", "process.sh", "memory.sh", "usage.sh",
-		"supervise.sh", "watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh", "slot.sh")
+		"supervise.sh", "watch.sh", "unit.sh", "turn.sh", "outcome.sh", "command.sh", "ranks.sh", "pack.sh", "claims.sh", "output.sh",
+		"runner.sh", "slot.sh", "pool.sh", "stint.sh")
 	entryPoint = source("main.sh")
 	starter    = source("submit.sh")
 )

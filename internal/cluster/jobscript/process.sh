@@ -75,6 +75,7 @@ _m_process_reap() {
 # _m_process_collect follows a wait whose status may have been a signal's or another child's. If a signal comes just as
 # the child ends, bash can lose the child's, and would wait for it for ever. That sets _m_unsure.
 _m_process_collect() {
+	# shellcheck disable=SC3045
 	if [ "$_m_code" -gt 128 ] && [ -n "$_m_job_control" ] && jobs -pr | grep -qx "$_m_child"; then
 		_m_unsure=1
 		# shellcheck disable=SC3044

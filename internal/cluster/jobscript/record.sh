@@ -40,8 +40,23 @@ _m_record_ensure() {
 	if _m_record_publish "$@" || [ -e "$_m_run/$1" ]; then return 0; fi
 	_m_record_take "$1" || return 1
 	shift
+	_m_record_name_lines "$@"
+}
+
+_m_record_name_lines() {
 	_m_record_text=$(printf '%s\n' "$@" | grep -v -e '^message' -e '^cut ' -e '^$' | tr '\n' '~')
 	{ true >"$_m_record_path~${_m_record_text}end"; } 2>/dev/null
+}
+
+# _m_record_put NAME LINES is for records that must cost no process. A reader may find it empty, and tries again. It
+# fails if the record exists, or not even an empty file can be made.
+_m_record_put() {
+	_m_record_path=''
+	set -C
+	{ { _m_record_path=$_m_run/$1 && printf '%s\nend\n' "$2"; } >"$_m_run/$1"; } 2>/dev/null
+	set +C
+	[ -n "$_m_record_path" ] || return 1
+	[ -s "$_m_record_path" ] || _m_record_name_lines "$2"
 }
 
 # _m_record_read PATH sets _m_lines, and the fields that the script needs. It fails if the record is missing or cut short.

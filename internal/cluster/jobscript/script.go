@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/launch"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/staging"
+	"github.com/muster/muster/resources"
 )
 
 // tasksPerFile bounds what a shell holds in memory, and so what each of its forks costs.
@@ -60,6 +61,9 @@ type Script struct {
 
 	Slots, Chunk, GPUs int // of a pack; GPUs is per task
 	TaskWalltime       time.Duration
+
+	Idle   time.Duration   // of a pool's allocation
+	Memory resources.Bytes // likewise
 
 	Parents    []Parent
 	KeepSpares bool
@@ -111,11 +115,14 @@ func (s Script) Launch() string {
 	millis("usable", s.Clock.Usable)
 	millis("granted", s.Clock.Granted)
 	millis("task_walltime", s.TaskWalltime)
+	millis("idle", s.Idle)
+	count("megabytes", int(s.Memory/resources.MiB))
 	millis("grace", s.Grace)
 	millis("warn", s.Warn)
 	millis("record_grace", s.RecordGrace)
 	// Every rank reads the mail, so many ranks do so less often.
 	millis("tick", time.Second*time.Duration(min(1+s.EachRank/100, 10)))
+	set("shared", s.Kind == Pack || s.Kind == Pool)
 	set("own_clock", s.Clock.Own)
 	set("wrapped", s.Wrapped)
 	set("warns_with_term", s.WarnsWithTerm)

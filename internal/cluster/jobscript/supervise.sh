@@ -6,7 +6,7 @@
 #
 # Reads: _m_library _m_run _m_shell _m_kind _m_unit _m_rank _m_umask _m_deadline _m_latest _m_began _m_log _m_leads
 #        _m_direct _m_wrapped _m_warns_with_term _m_granted _m_now _m_limit_now _m_used_now _m_kills _m_kills_are_ours
-#        _m_newline _m_work_left _m_missing
+#        _m_newline _m_work_left _m_missing _m_shared
 # Sets:  _m_term _m_cont _m_woken _m_child _m_code _m_ended _m_state _m_lines
 
 # _m_supervise_stop UNIT LINE...
@@ -120,7 +120,7 @@ _m_supervise_judge() {
 		# On a full disk, the fault file is there and empty.
 		_m_lines="exit -1$_m_newline$(tail -c 2000 "$1" | sed 's/^/message /')" _m_code=127
 		_m_supervise_fail not-started
-	elif [ "$_m_kills" != "$_m_supervise_kills" ] && [ -n "$_m_kills_are_ours" ] && [ "$_m_kind" != pack ]; then
+	elif [ "$_m_kills" != "$_m_supervise_kills" ] && [ -n "$_m_kills_are_ours" ] && [ -z "$_m_shared" ]; then
 		_m_supervise_fail out-of-memory 'the kernel killed one of its processes for lack of memory'
 		[ "$_m_code" != 0 ] || _m_code=137
 	elif [ "$_m_code" = 0 ] && [ -n "$_m_missing" ]; then

@@ -1,10 +1,10 @@
 # shellcheck shell=sh disable=SC2034,SC2154
-# One unit of a job, as the scheduler starts it: a plain job, an array element, a turn, or an allocation of a pack.
+# One unit of a job, as the scheduler starts it: a plain job, an array element, a turn, or an allocation.
 # The unit exits with 0 only if its command succeeded, so that the scheduler's word can stand in for a lost verdict.
 #
 # Reads: _m_run _m_nonce _m_kind _m_units _m_ranks _m_each_rank _m_walltime _m_usable _m_keep_spares _m_own_files _m_now
 #        _m_ended _m_state _m_cause _m_parent _m_sched_id _m_sched_queue _m_sched_element _m_newline _m_nothing_to_do
-#        _m_cannot_record _m_asks_for_gpu _m_list
+#        _m_cannot_record _m_asks_for_gpu _m_list _m_shared
 # Sets:  _m_unit _m_rank _m_umask _m_began _m_deadline _m_latest _m_log _m_writer _m_leads _m_direct _m_term _m_code
 #        _m_lines _m_nodes _m_number
 
@@ -16,7 +16,7 @@ _m_unit_main() {
 	_m_sched_identify
 	_m_began=$_m_now _m_unit=$1 _m_log=$3 _m_writer=$_m_sched_id.$$ _m_rank='' _m_leads=1 _m_direct=1 _m_term=''
 	if [ -n "$2" ]; then _m_log=$3.$_m_sched_element && _m_job_find_unit; fi
-	if [ "$_m_kind" = pack ] || [ "$_m_each_rank" -gt 0 ]; then _m_direct=''; fi
+	if [ -n "$_m_shared" ] || [ "$_m_each_rank" -gt 0 ]; then _m_direct=''; fi
 
 	_m_turn_is_further || _m_unit_leave_if_claimed
 	if [ "$_m_kind" = resume ] && [ "$_m_unit" -gt 0 ]; then
@@ -77,7 +77,7 @@ _m_unit_decline() {
 _m_unit_claim() {
 	_m_nodes=$(_m_sched_hosts) _m_unit_deaf='' _m_unit_gpu=''
 	if [ -n "$_m_asks_for_gpu" ]; then _m_unit_gpu="gpu $(_m_sched_name_gpus 2>/dev/null)"; fi
-	if [ "$_m_kind" = pack ] || [ -z "${BASH_VERSION-}" ]; then _m_process_hears || _m_unit_deaf=deaf; fi
+	if [ -n "$_m_shared" ] || [ -z "${BASH_VERSION-}" ]; then _m_process_hears || _m_unit_deaf=deaf; fi
 	if ! _m_clock_persist _m_unit_try_claim; then
 		echo "muster: cannot write in $_m_run" >&2
 		_m_unit_decline "$_m_cannot_record" 'state failed' 'cause not-started' 'unwritable'

@@ -82,33 +82,66 @@ _m_usage_measure_tree() {
 		shift
 	done
 	# Forked processes share pages, which only the slower measure counts once.
-	if [ "$((_m_usage_held * 1024))" -gt "$_m_peak" ] && [ "$_m_peak" -ge 0 ]; then _m_usage_share_out; else _m_usage_held=0; fi
+	if [ "$((_m_usage_held * 1024))" -gt "$_m_peak" ] && [ "$_m_peak" -ge 0 ]; then _m_usage_share_out none; else _m_usage_held=0; fi
 	_m_usage_raise "$((_m_usage_ticks * 10))" "$((_m_usage_held * 1024))"
 } 2>/dev/null
 
 # _m_usage_add_process PID FIELD... takes the fields of /proc/PID/stat from the third on.
 _m_usage_add_process() {
 	_m_usage_ticks=$((_m_usage_ticks + ${13} + ${14} + ${15} + ${16})) _m_usage_pids="$_m_usage_pids $1"
-	while read -r _m_usage_key _m_usage_value _m_usage_unit; do
-		case $_m_usage_key in
-		VmHWM:) _m_usage_raise 0 "$((_m_usage_value * 1024))" ;;
-		VmRSS:) _m_usage_held=$((_m_usage_held + _m_usage_value)) && break ;;
-		esac
-	done <"/proc/$1/status"
+	_m_usage_take_file "/proc/$1/status"
+	_m_usage_find VmHWM
+	_m_usage_raise 0 "$((_m_usage_value * 1024))"
+	_m_usage_find VmRSS
+	_m_usage_held=$((_m_usage_held + _m_usage_value))
 }
 
+# _m_usage_take_file PATH sets _m_usage_text. Bash must not read by lines: it seeks back after each, which fails once
+# the process has gone, and it then gives the rest of this file to whoever reads next.
+_m_usage_take_file() {
+	_m_usage_text=''
+	if [ -n "${BASH_VERSION-}" ]; then
+		# shellcheck disable=SC3045
+		IFS='' read -r -d '' _m_usage_text
+	else
+		while read -r _m_usage_value; do
+			_m_usage_text=$_m_usage_text$_m_newline$_m_usage_value
+			case $_m_usage_value in VmRSS:* | Shared_*) break ;; esac
+		done
+	fi <"$1"
+}
+
+# _m_usage_find KEY sets _m_usage_value to the kilobytes that the text gives for it, or to 0.
+_m_usage_find() {
+	_m_usage_value=${_m_usage_text%%"$_m_newline$1:"*}
+	_m_usage_value=${_m_usage_text#"$_m_usage_value"}
+	# shellcheck disable=SC2086 # a key and a number
+	set -- ${_m_usage_value%% kB*}
+	_m_usage_value=${2:-0}
+}
+
+# _m_usage_share_out KEY sets _m_usage_held to the kilobytes of the processes last measured, less those of that kind.
 _m_usage_share_out() {
 	[ -e "/proc/$$/smaps_rollup" ] || return 0
 	_m_usage_held=0
 	for _m_usage_pid in $_m_usage_pids; do
-		while read -r _m_usage_key _m_usage_value _m_usage_unit; do
-			if [ "$_m_usage_key" = Pss: ]; then _m_usage_held=$((_m_usage_held + _m_usage_value)) && break; fi
-		done <"/proc/$_m_usage_pid/smaps_rollup"
+		_m_usage_take_file "/proc/$_m_usage_pid/smaps_rollup"
+		_m_usage_find Pss
+		_m_usage_held=$((_m_usage_held + _m_usage_value))
+		_m_usage_find "$1"
+		_m_usage_held=$((_m_usage_held - _m_usage_value))
 	done
 }
 
+# _m_usage_exceeds BYTES follows a sample. It leaves out the pages of files, which the kernel can take back.
+_m_usage_exceeds() {
+	[ "$_m_peak" -gt "$1" ] || return 1
+	_m_usage_share_out Pss_File 2>/dev/null
+	[ "$((_m_usage_held * 1024))" -gt "$1" ]
+}
+
 # _m_usage_sample measures if that is due, and then succeeds. Samples are frequent only while the child is young, and
-# take no more than a fiftieth of the time.
+# later take no more than a fiftieth of the time.
 _m_usage_sample() {
 	[ "$_m_now" -ge "$_m_usage_due" ] || return 1
 	_m_usage_at=$_m_now
@@ -116,7 +149,9 @@ _m_usage_sample() {
 	_m_clock_read
 	_m_usage_pause=$(((_m_now - _m_usage_began) / 8))
 	_m_usage_pause=$((_m_usage_pause < 100 ? 100 : _m_usage_pause > 5000 ? 5000 : _m_usage_pause))
-	_m_usage_at=$(((_m_now - _m_usage_at) * 50))
+	# On a busy node a sample takes long, and that must not leave a young child with only its first.
+	_m_usage_at=$(((_m_now - _m_usage_at) * 50)) _m_usage_key=$(((_m_now - _m_usage_began) / 4))
+	_m_usage_at=$((_m_usage_at < _m_usage_key ? _m_usage_at : _m_usage_key))
 	_m_usage_due=$((_m_now + (_m_usage_at < _m_usage_pause ? _m_usage_pause : _m_usage_at < 30000 ? _m_usage_at : 30000)))
 }
 

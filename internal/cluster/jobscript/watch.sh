@@ -2,7 +2,7 @@
 # The watcher: a subshell beside a running child, which reads the mail. The unit's own watcher also keeps the time.
 #
 # Reads: _m_run _m_kind _m_unit _m_child _m_leads _m_direct _m_job_control _m_setup _m_own_clock _m_granted _m_grace
-#        _m_warn _m_tick _m_now _m_limit_now _m_outside _m_warns_with_term
+#        _m_warn _m_tick _m_now _m_limit_now _m_outside _m_warns_with_term _m_shared
 # Sets:  _m_writer _m_term _m_deadline _m_latest _m_delivered
 
 # A round that takes this much longer than its nap was suspended, which the scheduler does not count either.
@@ -137,7 +137,7 @@ _m_watch_tell() {
 	elif [ -n "$_m_direct" ]; then
 		_m_process_signal TERM
 		_m_process_signal CONT
-	elif [ "$_m_kind" = pack ]; then
+	elif [ -n "$_m_shared" ]; then
 		_m_process_signal USR2
 	fi
 }

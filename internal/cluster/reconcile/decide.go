@@ -33,6 +33,10 @@ type Input struct {
 	NodeFaults map[string]NodeFault // by Row.Nodes
 	// HasDescendants says that Needs.Descendants has been met.
 	HasDescendants bool
+	// HasSeats says that Jobs has the allocations in which the pooled ones among them have begun.
+	HasSeats bool
+	// PoolStatus says why the jobs of the pool with that name wait.
+	PoolStatus func(name string) executor.Status
 
 	Now         time.Time
 	RecordGrace time.Duration
@@ -121,11 +125,15 @@ func (d *decider) examine(j *record.Job) {
 		d.troubles[j] = ErrPurged
 		return
 	}
-	if parent := d.failedParent(j); parent != "" && d.Current {
+	if parent := d.failedParent(j); parent != "" && (d.Current || (j.Pooled() && !d.unwritable(j))) {
 		if !d.HasDescendants {
 			d.Needs.Descendants = append(d.Needs.Descendants, j)
 		}
 		d.Writes = append(d.Writes, j.BlockingClaims(UpstreamFailure(d.Now, parent))...)
+		return
+	}
+	if j.Pooled() {
+		d.examinePooled(j)
 		return
 	}
 	if !d.unwritable(j) {
@@ -161,7 +169,10 @@ func (d *decider) failedParent(j *record.Job) executor.ID {
 	}
 	d.dooms[j] = ""
 	for _, p := range j.Awaited() {
-		if parent := d.Jobs.Parent(p); parent != nil && !p.AnyOutcome && (parent.Failed() || d.failedParent(parent) != "") {
+		parent := d.Jobs.Parent(p)
+		// The script of any other job finds out for itself that a parent's records have gone.
+		gone := j.Pooled() && d.Jobs.Gone(p)
+		if !p.AnyOutcome && (gone || (parent != nil && (parent.Failed() || d.failedParent(parent) != ""))) {
 			d.dooms[j] = p.ID
 			break
 		}

@@ -33,7 +33,10 @@ func (d *decider) report(id executor.ID) executor.Report {
 	default:
 		s = d.turnsStatus(j)
 	}
-	if err := cmp.Or(d.Queue.Err, d.troubles[j]); err != nil && !s.State.Done() {
+	if err = d.troubles[j]; !j.Pooled() {
+		err = cmp.Or(d.Queue.Err, err)
+	}
+	if err != nil && !s.State.Done() {
 		return executor.Report{Err: err}
 	}
 	s.ID, s.Key, s.Name, s.Labels = id, j.Key, j.Name, j.Labels
@@ -133,6 +136,9 @@ func (d *decider) unitStatus(j *record.Job, n int) executor.Status {
 	s := j.Recorded(n)
 	if s.State.Done() {
 		return s
+	}
+	if j.Pooled() {
+		return d.pooledStatus(j, n)
 	}
 	submission := j.SubmissionOf(n)
 	row, listed := d.Queue.rowOf(j, n)

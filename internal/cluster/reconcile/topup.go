@@ -20,7 +20,7 @@ func (d *decider) mayTopUp(j *record.Job) bool {
 		return false
 	}
 	// The scheduler can hold a job only for what it has been given.
-	if slices.ContainsFunc(j.Awaited(), func(p record.Parent) bool { return d.Jobs.Parent(p) != nil && len(d.Jobs.Parent(p).Unsent()) > 0 }) {
+	if slices.ContainsFunc(j.Awaited(), func(p record.Parent) bool { return d.Jobs.Parent(p) != nil && d.Jobs.Parent(p).Unqueued() }) {
 		return false
 	}
 	return d.Queue.Live < j.FullWith || d.Now.Sub(j.FullAt) >= fullPatience

@@ -53,6 +53,11 @@ type Intent struct {
 	Redirects     bool     // output goes to files of the user's
 	StopsItself   bool     // a running unit is canceled through its mail, since the scheduler would not keep to Grace
 	WarnsWithTerm bool     // the scheduler sends SIGTERM as a warning
+
+	Pool     Pool          // zero unless the job is pooled
+	Share    Share         // that each of its units then takes
+	Span     time.Duration // and how much of an allocation's time that may take
+	Failures int           // of an allocation: how many before it have failed in a row
 }
 
 // Submission is one call of the submit command. It starts the units from First on.
@@ -87,12 +92,14 @@ func (in *Intent) consistent() bool {
 		return false
 	case slices.ContainsFunc(in.Parents, func(p Parent) bool { return !plain(string(p.ID)) || !plain(p.Nonce) }):
 		return false
+	case in.Pooled() && (!plain(in.Pool.Name) || len(in.Submissions) != 1 || in.Share.Cores < 1 || !in.Pool.Capacity.Holds(in.Share)):
+		return false
 	case in.Kind == jobscript.Array:
 		return in.Tasks == next
 	case in.Kind == jobscript.Pack:
 		return in.Tasks > 0 && in.Slots > 0
 	}
-	return in.Tasks == 0 && (in.Kind == jobscript.Plain || in.Kind == jobscript.Resume)
+	return in.Tasks == 0 && (in.Kind == jobscript.Plain || in.Kind == jobscript.Resume || in.Kind == jobscript.Pool)
 }
 
 // UnitCount returns how many times the scheduler is asked to start the script.

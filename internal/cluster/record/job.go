@@ -18,6 +18,7 @@ type Job struct {
 	Receipts []*Record // by submission
 	Units    []Unit
 	Pack     *Pack       // nil unless it is one
+	Handouts *Handouts   // nil unless it is an allocation of a pool
 	Tally    tally.Tally // of an array's or a pack's tasks
 
 	Cancel      *Record
@@ -36,14 +37,16 @@ type Job struct {
 	// FullAt is when this process last found no room for it, and FullWith how many jobs the user then had.
 	FullAt    time.Time
 	FullWith  int
+	Followed  bool // a dispatcher of this process has it on its list
 	Submitter bool // this process has called the scheduler to submit it
 
-	usedAt    time.Time
-	usageAt   time.Time // when its running units' usage was last read
-	inbox     string    // the one that has heard all its announcements since it was read
-	hasNews   bool
-	unwritten bool // a record is in memory alone
-	shown     int  // how many of its tasks, or of itself, had ended when its Dirs were last revalidated
+	usedAt      time.Time
+	usageAt     time.Time // when its running units' usage was last read
+	inbox       string    // the one that has heard all its announcements since it was read
+	hasNews     bool
+	goneParents []executor.ID
+	unwritten   bool // a record is in memory alone
+	shown       int  // how many of its tasks, or of itself, had ended when its Dirs were last revalidated
 }
 
 // Unit is one start of the job script by the scheduler.
@@ -74,6 +77,7 @@ func NewJob(in Intent, jobsDir string) *Job {
 	if in.Kind == jobscript.Pack {
 		j.Pack = newPack(j)
 	}
+	j.prepareForPool()
 	return j
 }
 
@@ -234,7 +238,7 @@ func (j *Job) CancelOf(unit int) *Record {
 }
 
 // CancelNotSent reports whether the job was canceled and the scheduler may not know.
-func (j *Job) CancelNotSent() bool { return j.Cancel != nil && !j.CancelSent }
+func (j *Job) CancelNotSent() bool { return j.Cancel != nil && !j.CancelSent && !j.Pooled() }
 
 // Awaited returns the parents that the job may still be waiting for.
 func (j *Job) Awaited() []Parent {

@@ -133,8 +133,8 @@ type Mark struct {
 }
 
 var markPatterns = []*regexp.Regexp{
-	regexp.MustCompile(`/([kr][a-z2-7]{24})/([a-z2-7]{10})/(\d{1,9})\.` + string(jobKind) + `\b`),
-	regexp.MustCompile(`\b([kr][a-z2-7]{24})-([a-z2-7]{10})-(\d{1,9})\b`),
+	regexp.MustCompile(`/([krp][a-z2-7]{24})/([a-z2-7]{10})/(\d{1,9})\.` + string(jobKind) + `\b`),
+	regexp.MustCompile(`\b([krp][a-z2-7]{24})-([a-z2-7]{10})-(\d{1,9})\b`),
 }
 
 // FindMark looks in the scheduler's texts about a job, in order, for the path of a submitted script or for a Tag.

@@ -112,7 +112,7 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 	add(launchFile, []byte(c.Script.Launch()), 0)
 	// Nothing creates a directory later, so that nothing brings back a job that has been forgotten.
 	add(mailDir, nil, fs.ModeDir)
-	if j.Pack != nil {
+	if j.Pack != nil || j.Handouts != nil {
 		add(claimsDir, nil, fs.ModeDir)
 	}
 	if c.UserScript != "" {
@@ -135,15 +135,17 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 			claim.keep()
 		}
 		j.Count()
-	} else {
+	} else if !j.Pooled() {
 		add(jobKind.name(0), []byte(j.Native(0, c.Env).Script), 0)
 	}
 	if j.Deferred {
 		add(mail(deferredMail), nil, 0)
 	}
-	shared := []host.File{{Path: j.Run.shared(j.Library), Data: []byte(c.Library)}, {Path: j.Run.shared(environFile), Data: []byte(bareEnviron)}}
-	if err := s.shared.ensure(ctx, s.host, shared); err != nil {
-		return stateDirError(err)
+	if !j.Pooled() {
+		shared := []host.File{{Path: j.Run.shared(j.Library), Data: []byte(c.Library)}, {Path: j.Run.shared(environFile), Data: []byte(bareEnviron)}}
+		if err := s.shared.ensure(ctx, s.host, shared); err != nil {
+			return stateDirError(err)
+		}
 	}
 	if err := s.host.Publish(ctx, path.Dir(string(j.Run)), files); err != nil {
 		return stateDirError(err)

@@ -20,6 +20,7 @@ import (
 type Record struct {
 	Time       time.Time
 	Native     string // the scheduler's ID
+	Holder     Holder // zero but in the claim of a pooled unit
 	Nodes      []string
 	queue      string
 	State      executor.State
@@ -117,6 +118,9 @@ func (r *Record) set(key, value string) bool {
 		r.Cause = executor.Cause(value)
 	case "native":
 		r.Native = value
+	case "holder":
+		_, err = fmt.Sscanf(value, "%s %s %d", &r.Holder.Seat, &r.Holder.Nonce, &r.Holder.Stint)
+		return err == nil && IsSeat(r.Holder.Seat)
 	case "queue":
 		r.queue = value
 	case "nodes":

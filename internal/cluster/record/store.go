@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -87,6 +88,15 @@ func (l *Loaded) Parent(p Parent) *Job {
 	return nil
 }
 
+// Gone reports whether a parent has been looked for, and its outcome can never be told.
+func (l *Loaded) Gone(p Parent) bool {
+	j := l.byID[p.ID]
+	if j == nil {
+		return errors.Is(l.errs[p.ID], executor.ErrNotFound) || errors.Is(l.errs[p.ID], ErrDamaged)
+	}
+	return j.Nonce != p.Nonce || (j.Purged && !j.Done())
+}
+
 // Hold runs use with the right to touch jobs that have been loaded before.
 func (s *Store) Hold(ctx context.Context, use func(*Loaded) error) error {
 	jobsDir, err := s.jobsDir(ctx)
@@ -140,7 +150,7 @@ func (s *Store) List(ctx context.Context) ([]executor.ID, error) {
 	if err := listings[0].Err; err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, stateDirError(err)
 	}
-	return convert(listings[0].Names, func(name string) executor.ID { return executor.ID(name) }), nil
+	return slices.DeleteFunc(convert(listings[0].Names, func(name string) executor.ID { return executor.ID(name) }), IsSeat), nil
 }
 
 func stateDirError(err error) error { return fmt.Errorf("StateDir: %w", err) }

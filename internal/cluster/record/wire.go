@@ -62,6 +62,41 @@ type storedIntent struct {
 	Redirects, Files, FreshDir bool
 	StopsItself                bool
 	WarnsWithTerm              bool
+
+	Pool     storedPool
+	Share    storedShare
+	Span     time.Duration
+	Failures int
+}
+
+type storedPool struct {
+	Name                           string
+	Allocations                    int
+	Idle                           time.Duration
+	Capacity                       storedShare
+	Resources                      storedRequest
+	Queue, Account, QOS, OnlyQueue string
+	Native                         map[string][]string
+	AvoidNodes                     []string
+}
+
+type storedShare struct {
+	Cores, GPUs  int
+	Memory, Disk resources.Bytes
+}
+
+func storePool(p Pool) storedPool {
+	return storedPool{
+		Name: p.Name, Allocations: p.Allocations, Idle: p.Idle, Capacity: storedShare(p.Capacity), Resources: storeRequest(p.Resources),
+		Queue: p.Queue, Account: p.Account, QOS: p.QOS, OnlyQueue: p.OnlyQueue, Native: p.Native, AvoidNodes: p.AvoidNodes,
+	}
+}
+
+func (p storedPool) pool() Pool {
+	return Pool{
+		Name: p.Name, Allocations: p.Allocations, Idle: p.Idle, Capacity: Share(p.Capacity), Resources: p.Resources.request(),
+		Queue: p.Queue, Account: p.Account, QOS: p.QOS, OnlyQueue: p.OnlyQueue, Native: p.Native, AvoidNodes: p.AvoidNodes,
+	}
 }
 
 type storedRequest struct {
@@ -116,7 +151,7 @@ func (in *Intent) encode() ([]byte, error) {
 		Resources: storeRequest(in.Resources), GPUModels: in.GPUModels, Command: in.Command, Allocation: storeRequest(in.Allocation),
 		Tasks: in.Tasks, Only: in.Only, Kind: string(in.Kind), Slots: in.Slots, Tag: in.Tag, Shell: in.Shell,
 		Library: in.Library, Options: in.Options, Grace: in.Grace, Dirs: in.Dirs, Redirects: in.Redirects, StopsItself: in.StopsItself,
-		Files: in.Files, FreshDir: in.FreshDir,
+		Files: in.Files, FreshDir: in.FreshDir, Pool: storePool(in.Pool), Share: storedShare(in.Share), Span: in.Span, Failures: in.Failures,
 		WarnsWithTerm: in.WarnsWithTerm, Window: in.Window, Indices: in.Indices, OwnFiles: in.OwnFiles, Login: in.Login, Requeues: in.Requeues,
 		Parts:   convert(in.Submissions, func(s Submission) storedSubmission { return storedSubmission(s) }),
 		Parents: convert(in.Parents, func(p Parent) storedParent { return storedParent(p) }),
@@ -140,7 +175,7 @@ func decodeIntent(data []byte, id executor.ID) (Intent, error) {
 		Resources: s.Resources.request(), GPUModels: s.GPUModels, Command: s.Command, Allocation: s.Allocation.request(),
 		Tasks: s.Tasks, Only: s.Only, Kind: jobscript.Kind(s.Kind), Slots: s.Slots, Tag: s.Tag, Shell: s.Shell,
 		Library: s.Library, Options: s.Options, Grace: s.Grace, Dirs: s.Dirs, Redirects: s.Redirects, StopsItself: s.StopsItself,
-		Files: s.Files, FreshDir: s.FreshDir,
+		Files: s.Files, FreshDir: s.FreshDir, Pool: s.Pool.pool(), Share: Share(s.Share), Span: s.Span, Failures: s.Failures,
 		WarnsWithTerm: s.WarnsWithTerm, Window: s.Window, Indices: s.Indices, OwnFiles: s.OwnFiles, Login: s.Login, Requeues: s.Requeues,
 		Submissions: convert(s.Parts, func(s storedSubmission) Submission { return Submission(s) }),
 		Parents:     convert(s.Parents, func(p storedParent) Parent { return Parent(p) }),

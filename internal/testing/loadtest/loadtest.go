@@ -2,6 +2,7 @@
 package loadtest
 
 import (
+	"context"
 	"io"
 	"regexp"
 	"testing"
@@ -30,9 +31,8 @@ times
 var printed = regexp.MustCompile(`(\d+m[\d.]+s)`)
 
 // Time adds up what the runs of the Load have printed so far.
-func Time(t *testing.T, ex executor.Executor, id executor.ID) (sum time.Duration) {
-	t.Helper()
-	log, err := ex.Logs(t.Context(), id, executor.LogOptions{})
+func Time(t require.TestingT, ex executor.Executor, id executor.ID) (sum time.Duration) {
+	log, err := ex.Logs(context.Background(), id, executor.LogOptions{})
 	require.NoError(t, err)
 	defer log.Close()
 	text, err := io.ReadAll(log)
@@ -86,7 +86,7 @@ func Check(t *testing.T, ex executor.Executor) {
 				live, err := ex.Status(t.Context(), id.Task(2))
 				require.NoError(c, err)
 				assert.Equal(c, executor.Running, live[0].State)
-				assert.InEpsilon(c, Time(t, ex, id.Task(2)).Seconds()+1e-9, live[0].CPUTime.Seconds(), 0.1)
+				assert.InEpsilon(c, Time(c, ex, id.Task(2)).Seconds()+1e-9, live[0].CPUTime.Seconds(), 0.1)
 				assert.Greater(c, live[0].PeakMemory, Held-Held/10)
 			}, 2*time.Minute, 200*time.Millisecond, "the figures are live")
 			require.NoError(t, ex.Cancel(t.Context(), id))
