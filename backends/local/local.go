@@ -135,6 +135,9 @@ func (b *backend) Close() error {
 	}
 	b.mu.Unlock()
 	b.runs.Wait()
+	if b.store != nil {
+		b.store.Close()
+	}
 	b.workspace.stopAttending()
 	return errors.Join(b.flushRecords(), b.workspace.close())
 }

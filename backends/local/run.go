@@ -60,6 +60,11 @@ type ending struct {
 }
 
 func (b *backend) execute(r *run) ending {
+	if journal := r.job.journal; journal != nil {
+		if err := journal.AwaitDisk(); err != nil {
+			return ending{fault: "its record cannot be written to StateDir: " + err.Error()}
+		}
+	}
 	started := time.Now()
 	defer r.removeScratch()
 	if fault := r.stage("_m_files_link"); fault != "" {

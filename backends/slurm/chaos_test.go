@@ -28,6 +28,13 @@ func TestChaos(t *testing.T) {
 	r.chaos(nil)
 }
 
+func TestChaosInAPool(t *testing.T) {
+	t.Parallel()
+	r := ownRig(t, "MessageTimeout=2", quickPurge)
+	r.opts.Site.Pool = poolOf(2, 3)
+	r.chaos(nil)
+}
+
 // chaos also breaks the disk from time to time, if it is given a way to.
 func (r *rig) chaos(breakDisk func() (mend func())) {
 	t := r.t
@@ -41,6 +48,9 @@ func (r *rig) chaos(breakDisk func() (mend func())) {
 	jobs, want := make([]executor.Job, count), map[string]outcome{}
 	for i := range jobs {
 		jobs[i] = r.counted(fmt.Sprint("job", i), fmt.Sprintf("sleep %d; exit %d", i%3, i%4))
+		if r.opts.Site.Pool.Allocations > 0 {
+			jobs[i] = pooled(jobs[i])
+		}
 		if want[jobs[i].Key] = exited(i % 4); i%4 == 0 {
 			want[jobs[i].Key] = success
 		}
@@ -98,8 +108,8 @@ func (r *rig) chaos(breakDisk func() (mend func())) {
 	}
 	accepted, err := strconv.Atoi(r.run("sbatch", "--parsable", "--hold", "--wrap=true"))
 	require.NoError(t, err)
-	t.Logf("seed %d: %d jobs, %d clients killed, %d outages, %v, %d statuses checked, %d duplicates reached Slurm",
-		seed, count, kills, outages, meddled.counts, len(seen), accepted-1-count)
+	t.Logf("seed %d: %d jobs, %d clients killed, %d outages, %v, %d statuses checked, %d submits reached Slurm",
+		seed, count, kills, outages, meddled.counts, len(seen), accepted-1)
 	assert.Positive(t, kills)
 	assert.Positive(t, outages)
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/testing/clustersim"
+	"github.com/muster/muster/resources"
 )
 
 // ledger holds the first final status that any process has reported of each job and task.
@@ -99,7 +101,13 @@ func (r *rig) misfortune(random *rand.Rand) (full bool) {
 
 // Whatever happens, nothing runs twice, everything ends, no final state changes, and each is true.
 func TestPromisesHoldInChaos(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(38) {
+		// Of the jobs from seed 30 on, most are pooled.
+		withPool := func(o *cluster.Options) {
+			if seed >= 30 {
+				o.Site.Pool = poolOf(2, 3)
+			}
+		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			exitOf := func(key string, n int) int { return (int(key[3]) + n + int(seed)) % 4 / 3 }
@@ -112,11 +120,16 @@ func TestPromisesHoldInChaos(t *testing.T) {
 			}
 			simulate(t, s, func(t *testing.T, r *rig) {
 				jobs, seen := randomJobs(random), &ledger{t: t, first: map[executor.ID]outcome{}}
+				for i := range jobs {
+					if seed >= 30 && i%4 != 3 {
+						jobs[i].Resources = resources.Request{PPN: 1 + i%2, Walltime: 10 * time.Minute}
+					}
+				}
 				ctx, stop := context.WithCancel(t.Context())
 				var clients sync.WaitGroup
 				var wasFull bool
 				for range 12 {
-					ex := r.Open()
+					ex := r.Open(withPool)
 					ex.Login.DieAfter(random.IntN(600))
 					clients.Go(func() { follow(ctx, ex, jobs, seen) })
 					time.Sleep(time.Duration(random.IntN(20_000)) * time.Millisecond)
@@ -125,11 +138,11 @@ func TestPromisesHoldInChaos(t *testing.T) {
 				stop()
 				clients.Wait()
 				r.Change(func(s *site) { s.Down, s.Space = false, clustersim.Plenty })
-				follow(r.ctx(), r.ex, jobs, seen)
+				follow(r.ctx(), r.Open(withPool), jobs, seen)
 
 				time.Sleep(time.Hour)
 				r.Purge(time.Hour + time.Duration(random.IntN(200))*time.Second)
-				follow(r.ctx(), r.Open(), jobs, seen)
+				follow(r.ctx(), r.Open(withPool), jobs, seen)
 				for _, job := range jobs {
 					for n := range max(len(job.Tasks), 1) {
 						id, runs := executor.IDFor(job.Key), r.Runs(job.Key, n)

@@ -49,7 +49,8 @@ func (d *dispatcher) lastFailure(l *record.Loaded) *record.Job {
 // grow chooses the seats for that many more allocations. After a failure it tries one at a time, after a pause.
 func (d *dispatcher) grow(l *record.Loaded, c *change, wanted int, failed *record.Job) {
 	if failed != nil {
-		c.failures, wanted = failed.Failures+1, min(wanted, 1)
+		trials := d.allocations(l, func(a *record.Job) bool { return !a.Done() && a.Failures > failed.Failures })
+		c.failures, wanted = failed.Failures+1, min(wanted, 1-len(trials))
 		if end := failed.Units[0].Outcome(); time.Since(slices.MinFunc([]time.Time{end.Time, end.Seen}, time.Time.Compare)) < failurePause(c.failures) {
 			return
 		}

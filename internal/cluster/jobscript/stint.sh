@@ -15,7 +15,7 @@ _m_stint_patience=2000
 
 # _m_stint_main UNIT DEADLINE LATEST UMASK NUMBER CORES GPUS MEMORY DISK PLACES ID/NONCE/UNIT...
 _m_stint_main() {
-	_m_command_take_context "$@"
+	_m_command_take_context "$1" "$2" "$3" "$4"
 	_m_runner_start _m_stint_tend
 	_m_stint_number=$5 _m_stint_memory=$8 _m_stint_until=$((_m_now + _m_stint_patience)) _m_stint_litter='' _m_stint_result=0
 	_m_pool_journal=$_m_run/stints _m_stint_adjustment=''

@@ -28,7 +28,7 @@ type settings struct {
 	poll         time.Duration
 }
 
-var rowNames = []string{"xargs", "sbatch", "arrays", "local", "scale"}
+var rowNames = []string{"xargs", "sbatch", "arrays", "local", "scale", "pool", "busy"}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -46,8 +46,8 @@ func parse(args []string) (settings, error) {
 	rows := flags.String("rows", strings.Join(rowNames, ","), "what to measure")
 	shells := flags.String("shells", "dash,bash", "the shells that muster's job script runs under")
 	sizes := flags.String("sizes", "1536,15360,100000", "the numbers of tasks in the row scale; the first is the baseline")
-	flags.IntVar(&s.tasks, "tasks", 1536, "tasks in the rows xargs, sbatch and arrays")
-	flags.IntVar(&s.jobs, "jobs", 2000, "jobs in the row local")
+	flags.IntVar(&s.tasks, "tasks", 1536, "tasks in the rows xargs, sbatch, arrays and pool")
+	flags.IntVar(&s.jobs, "jobs", 2000, "jobs in the rows local and busy")
 	flags.IntVar(&s.rounds, "rounds", 30, "interleaved runs of muster and of xargs, of which the mean counts")
 	flags.DurationVar(&s.poll, "poll", 0, "slurm.Options.Poll; 0 is its default")
 	if err := flags.Parse(args); err != nil {
@@ -82,18 +82,19 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "%s %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	if s.wants("local") {
-		if err := compareLocal(ctx, s, out); err != nil {
+	for _, table := range []struct {
+		rows    []string
+		measure func(context.Context, settings, io.Writer) error
+	}{
+		{[]string{"local"}, compareLocal}, {[]string{"xargs", "sbatch", "arrays"}, compareOnSlurm}, {[]string{"scale"}, scale},
+		{[]string{"pool"}, comparePool}, {[]string{"busy"}, busyPool},
+	} {
+		if !s.wants(table.rows...) {
+			continue
+		}
+		if err := table.measure(ctx, s, out); err != nil {
 			return err
 		}
-	}
-	if s.wants("xargs", "sbatch", "arrays") {
-		if err := compareOnSlurm(ctx, s, out); err != nil {
-			return err
-		}
-	}
-	if s.wants("scale") {
-		return scale(ctx, s, out)
 	}
 	return nil
 }

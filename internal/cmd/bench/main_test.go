@@ -25,6 +25,9 @@ func TestEveryRowAtASmallSize(t *testing.T) {
 		`sbatch( +[\d.]+){2} +[1-9]\d+ +5 .*`,
 		`arrays( +[\d.]+){2} +[1-9]\d* +5 .*`,
 		`muster, dash +16 .*`,
+		`pool, dash, 50 jobs( +[\d.]+){4}`,
+		`One job, .* at worst.`,
+		`10 jobs of 1 to 4 cores .*`,
 	} {
 		assert.Regexp(t, "(?m)^"+row+"$", out.String())
 	}

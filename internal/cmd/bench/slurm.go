@@ -154,8 +154,12 @@ func (c *cluster) measure(ctx context.Context, tasks int, work func(trial) (usag
 	if err := t.checkEachRanOnce(); err != nil {
 		return s, err
 	}
-	err = filepath.WalkDir(t.path("kept"), func(_ string, _ fs.DirEntry, err error) error { s.files++; return err })
-	s.files-- // the directory itself
+	err = filepath.WalkDir(t.path("kept"), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			s.files++
+		}
+		return err
+	})
 	return s, err
 }
 

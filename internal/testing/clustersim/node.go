@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/cluster/jobscript"
+	"github.com/muster/muster/resources"
 )
 
 // node is one run of the job script. It holds the cluster's lock, except while it naps.
@@ -32,7 +33,11 @@ type node struct {
 type intent struct {
 	Key, Kind    string
 	Tasks, Slots int
-	Parents      []struct {
+	Resources    struct {
+		PPN    int
+		Memory resources.Bytes
+	}
+	Parents []struct {
 		ID, Nonce         string
 		AnyOutcome, Ended bool
 	}
@@ -183,10 +188,13 @@ func (n *node) main() int {
 		return jobscript.ExitNothingToDo
 	}
 	n.announce("begun")
-	if n.intent.Kind == "pack" {
+	switch n.intent.Kind {
+	case "pack":
 		return n.conclude(n.runSlots())
+	case "pool":
+		return n.conclude(n.runPool())
 	}
-	return n.conclude(n.runCommand())
+	return n.conclude(n.runCommand(n.canceled))
 }
 
 func (n *node) decline(code int, lines ...string) int {
@@ -259,12 +267,12 @@ func (n *node) execute(number int, output string, stop func() bool) (code int, s
 	return work.Exit, false
 }
 
-func (n *node) runCommand() (code int, lines []string) {
+func (n *node) runCommand(stop func() bool) (code int, lines []string) {
 	output := n.own("out")
 	if n.intent.Kind == "resume" {
 		output = "0.out"
 	}
-	code, stopped := n.execute(n.unit, output, n.canceled)
+	code, stopped := n.execute(n.unit, output, stop)
 	switch {
 	case stopped:
 	case code == 0:

@@ -11,6 +11,7 @@ type Journal struct {
 	path      string
 	offset    int64
 	unwritten []byte
+	commit    *commit
 }
 
 // Add keeps the event for the next Flush.

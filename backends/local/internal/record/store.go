@@ -33,6 +33,7 @@ const maxCached = 64
 type Store struct {
 	jobs, owners string
 	bury         func(owner string)
+	commits      committer
 
 	mu     sync.Mutex
 	cached map[executor.ID]*reading
@@ -70,10 +71,11 @@ func (s *Store) Create(ctx context.Context, h Header, files []host.File) (*Journ
 	if err != nil {
 		return nil, err
 	}
-	if err := host.Local().Publish(ctx, s.Dir(h.ID), append(files, host.File{Path: recordFile, Data: data})); err != nil {
+	if err := host.Local().Publish(ctx, s.Dir(h.ID), append(files, host.File{Path: recordFile, Data: data, Unsynced: true})); err != nil {
 		return nil, err
 	}
-	return &Journal{path: filepath.Join(s.Dir(h.ID), recordFile), offset: int64(len(data))}, nil
+	path := filepath.Join(s.Dir(h.ID), recordFile)
+	return &Journal{path: path, offset: int64(len(data)), commit: s.commits.add(path)}, nil
 }
 
 // IDs returns the names in the directory of jobs.
