@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031
 # A job's inputs and outputs, on its node. A list is a function that calls _m_files_of, and then _m_files_in for each
 # input and _m_files_out for each output.
 #

@@ -6,6 +6,7 @@
 //	format1.zip         [Jobs]
 //	format1-keys.zip    [Retried], [Parsed] and [Commands]
 //	format1-queued.zip  [Queued], and in "queue.json" the calls of sbatch that had queued them
+//	format2.zip         [Jobs] and [Pooled]; [Keep] wrote it
 //
 // The definitions of these jobs are as fixed as the files.
 package oldstate
@@ -28,8 +29,8 @@ import (
 	"github.com/muster/muster/resources"
 )
 
-// origin is where the directory was when it was written. Its scripts hold that path.
-const origin = "/tmp/muster-old"
+// Origin is where the directory was when it was written. Its scripts hold that path.
+const Origin = "/tmp/muster-old"
 
 // Jobs returns jobs of every kind, in the order of their submits.
 func Jobs() []executor.Job {
@@ -94,7 +95,7 @@ func Unpack(t testing.TB, file, dir string) Kept {
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(dir, name), bytes.ReplaceAll(data, []byte(origin), []byte(dir)), 0o600|info.Mode()&0o100)
+		return os.WriteFile(filepath.Join(dir, name), bytes.ReplaceAll(data, []byte(Origin), []byte(dir)), 0o600|info.Mode()&0o100)
 	}))
 	kept := Kept{StateDir: filepath.Join(dir, "state"), dir: dir}
 	kept.read(t, "seen.json", &kept.seen)
@@ -144,7 +145,7 @@ func list(t testing.TB, ex executor.Executor) map[string]executor.Status {
 	return listed
 }
 
-// Check uses an executor that was opened on format1.zip, and leaves it without [Jobs].
+// Check uses an executor that was opened on format1.zip or format2.zip, and leaves it without [Jobs].
 func (k Kept) Check(t *testing.T, ex executor.Executor) {
 	require.Greater(t, len(k.seen), len(Jobs()))
 	for _, job := range Jobs() {
