@@ -59,7 +59,7 @@ func checkNothingIsDropped(c *checkContext) {
 // A figure may be unknown, and must not be wrong. dd holds its buffer for as long as nobody reads it.
 func checkUsage(c *checkContext) {
 	const held = 64 * resources.MiB
-	s := c.succeeds(c.submit(c.shell("dd if=/dev/zero bs=65536k count=1 2>/dev/null | sleep 3")))
+	s := c.succeeds(c.submit(c.shell("dd if=/dev/zero bs=65536k count=1 2>/dev/null | { dd bs=1 count=1 >/dev/null 2>&1; sleep 3; }")))
 	if s.PeakMemory != 0 && (s.PeakMemory < held-held/10 || s.PeakMemory > held+held/2) {
 		c.Errorf("PeakMemory is %v for a job that held %v", s.PeakMemory, held)
 	}
