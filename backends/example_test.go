@@ -29,3 +29,29 @@ func ExampleOpen_mistakes() {
 	// URL: slurm has no option "partition": did you mean "queue"?
 	// URL option poll: cannot read "5": write poll=TIME, such as 30s
 }
+
+// With a file of sites, Open takes a site's name, or "" for the file's default.
+func ExampleOpen_namedSite() {
+	ex, err := backends.Open("laptop", backends.Options{Config: "testdata/sites.toml"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer ex.Close()
+
+	plan, err := ex.Plan(context.Background(), executor.Job{Command: []string{"true"}})
+	fmt.Println(plan.Backend, err)
+	// Output: local <nil>
+}
+
+func ExampleSites() {
+	sites, err := backends.Sites("testdata/sites.toml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, site := range sites {
+		fmt.Println(site.Name, site.URL, site.Default)
+	}
+	// Output:
+	// cedar slurm://me@cedar.example.org?account=physics false
+	// laptop local:?cores=2 true
+}

@@ -36,11 +36,15 @@ type Options struct {
 //	slurm://me@login  torque://login:2222    a cluster behind ssh
 //	googlebatch://project/region             Google Batch, with Application Default Credentials
 //
+// With [Options.Config], url may also be the name of a site in that file.
+//
 // Options follow a question mark, as in "slurm:?queue=gpu&account=lab&state=/scratch/me", and win over opts. Each
 // sets the field of the same meaning in [executor.Site] or in the backend's Options:
 //
-//	every backend   namespace, queue, account, qos, native (repeatable), setup, container-runtime,
-//	                gpu-names (MODEL:NAME,...), check (false for no check against the site)
+//	every backend   namespace, queue, account, qos, native and avoid (both repeatable), setup, container-runtime,
+//	                gpu-names (MODEL:NAME,...), gpu-memory (MODEL:SIZE,...), pool (the most allocations),
+//	                pool-cores, pool-memory, pool-gpus ([MODEL:]N), pool-time, pool-idle,
+//	                check (false for no check against the site)
 //	local           state, cores, memory, gpus (MODEL,...)
 //	slurm and PBS   state, env (NAME=value, repeatable), poll, record-grace, timeout
 //	slurm           whole-nodes, gpu-option

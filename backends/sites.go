@@ -26,8 +26,8 @@ const maxConfig = resources.MiB
 // Site is a place to run jobs that has a name.
 type Site struct {
 	Name    string
-	URL     string // with all of the site's options
-	Default bool
+	URL     string // with all of the site's options, as [Open] takes it
+	Default bool   // the file names it as its default
 }
 
 // Sites reads a TOML file of sites, and returns them in order of name. The keys of a site are the options of its URL:

@@ -1,6 +1,7 @@
 package docs_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -21,6 +22,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/muster/muster/backends"
 )
 
 const module = "github.com/muster/muster/"
@@ -106,18 +109,55 @@ func TestCodeInTheManualCompiles(t *testing.T) {
 	assert.Greater(t, blocks, 10)
 }
 
+// anchors returns the names by which links reach a page's headings.
+func anchors(text string) (names []string) {
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(m[1]), "")
+		names = append(names, strings.ReplaceAll(plain, " ", "-"))
+	}
+	return names
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	texts := pages(t)
 	for name, text := range texts {
 		text = regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(text, "")
-		for _, m := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(path.Join(path.Dir(name), m[1]))
-			assert.NoError(t, err, name)
+		for _, m := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
+			target := path.Join(path.Dir(name), cmp.Or(m[1], path.Base(name)))
+			_, err := os.Stat(target)
+			if assert.NoError(t, err, name) && m[2] != "" {
+				assert.Contains(t, anchors(texts[strings.TrimPrefix(target, "../docs/")]), m[2], "%s links to %s", name, target)
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		if path.Dir(name) == "." {
 			assert.Contains(t, texts["../README.md"], "(docs/"+name+")", "the README lists every page")
+		}
+	}
+}
+
+func TestSettingsInTheManualAreValid(t *testing.T) {
+	blocks, file := 0, filepath.Join(t.TempDir(), "config.toml")
+	for name, text := range pages(t) {
+		for _, m := range regexp.MustCompile("(?ms)^```toml\n(.*?)^```").FindAllStringSubmatch(text, -1) {
+			require.NoError(t, os.WriteFile(file, []byte(m[1]), 0o600))
+			sites, err := backends.Sites(file)
+			assert.NoError(t, err, "%s:\n%s", name, m[1])
+			assert.NotEmpty(t, sites, name)
+			blocks++
+		}
+	}
+	assert.Greater(t, blocks, 5)
+}
+
+func TestTheMapHasEveryPackage(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "../...").Output()
+	require.NoError(t, err)
+	page := pages(t)["architecture.md"]
+	for line := range strings.Lines(string(out)) {
+		if name := strings.TrimPrefix(strings.TrimSpace(line), module); !strings.HasPrefix(name, "examples/") {
+			assert.True(t, strings.Contains(page, "`"+name+"`"), "architecture.md lacks %s", name)
 		}
 	}
 }

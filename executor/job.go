@@ -26,7 +26,7 @@ type Job struct {
 	Script          string            // instead of Command: run by its #! line, else by sh. #SBATCH and #PBS lines are not read
 	Env             map[string]string // names are letters, digits and '_', and none of the MUSTER_ names above
 	InheritEnv      bool              // pass on the submitter's environment, less the schedulers' variables; else only PATH, HOME, USER, LANG
-	Dir             string            // empty: the submitter's directory; over SSH the home directory; in an Image its own
+	Dir             string            // empty: the submitter's directory; over SSH the home directory; in an Image its own; with files a fresh one
 	Stdout          string            // a file to write to, relative to Dir; by default muster keeps the output for Logs
 	Stderr          string            // likewise; it may be the same file
 	Resources       resources.Request
@@ -53,8 +53,8 @@ type Job struct {
 // Resources, and the script finds its variables and its files as it would without muster. What the caller changes in the
 // job after parsing wins. Clear it to have the job rendered from its fields alone.
 type Written struct {
-	Scheduler string // as in Job.Native
-	Options   []string
+	Scheduler string   // as in Job.Native
+	Options   []string // the script's options for its resources, as that scheduler's command takes them
 	// Inexact, if set, says why Resources is only the least that each node gets, and what to add to the script. Any other
 	// backend refuses the job with that. A Key covers Written only then.
 	Inexact string
@@ -65,7 +65,7 @@ type Task struct {
 	Args []string          // appended to Command, or passed to Script
 	Env  map[string]string // added to the job's, and wins over it
 
-	Inputs, Outputs []File
+	Inputs, Outputs []File // its own; it gets the job's Inputs too
 }
 
 // File ties a file or directory in the job's directory to a place outside it. A job or task that has files and no Dir

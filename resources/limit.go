@@ -11,10 +11,10 @@ import (
 // Account is one that the user may charge, with the limits that come with it.
 type Account struct {
 	Name       string
-	Queue      string // if set, this entry holds in that queue alone, in place of the one without
-	Default    bool
+	Queue      string   // if set, this entry holds in that queue alone, in place of the one without
+	Default    bool     // a job that names no account is charged to it
 	QOS        []string // those that may be used with it; empty means any
-	DefaultQOS string
+	DefaultQOS string   // for a job that names none
 	Limits     []Limit
 }
 

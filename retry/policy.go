@@ -31,7 +31,7 @@ type Policy struct {
 	// MaxWait if On has Quota. One with dependencies stays with them.
 	//
 	// A withdrawn job says so in its Status.Message, by which a restarted program tells it from one that someone else
-	// canceled. Google Batch, and a backend from outside muster, cannot keep that message. There a job that was
+	// canceled. That needs [executor.Plan.KeepsCancelReason], which Google Batch lacks. Without it, a job that was
 	// canceled while no Run was watching counts as withdrawn if it was still waiting and MaxWait had passed.
 	MaxWait time.Duration
 

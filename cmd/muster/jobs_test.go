@@ -131,7 +131,7 @@ func TestCompletionAndHelp(t *testing.T) {
 
 	manual, err := os.ReadFile("../../docs/command.md")
 	require.NoError(t, err)
-	for _, name := range strings.Fields("check plan inventory run submit shell status logs usage signal cancel forget") {
+	for _, name := range strings.Fields("check plan inventory run submit shell status logs fetch usage doctor signal cancel forget") {
 		help := u.ok(name + " --help")
 		assert.Contains(t, help, "Examples:\n  ", name)
 		for _, line := range lines(help) {

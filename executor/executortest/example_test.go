@@ -102,3 +102,16 @@ func ExampleConformance() {
 		CloseEndsJobs: true,
 	})
 }
+
+// Output says what each of a job's outputs holds. One for which it returns nil is missing.
+func ExampleOptions_output() {
+	fake := executortest.New(nil, executortest.Options{Output: func(_ executor.Job, _ int, file executor.File) []byte {
+		return map[string][]byte{"counts.txt": []byte("42\n")}[file.Path]
+	}})
+	defer fake.Close()
+
+	job := executor.Job{Command: []string{"./count"}, Outputs: []executor.File{{Path: "counts.txt"}, {Path: "plot.png"}}}
+	status, _ := executor.Run(context.Background(), fake, job)
+	fmt.Println(status.Cause+":", status.Message)
+	// Output: missing-output: the output plot.png is missing
+}
