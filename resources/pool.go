@@ -93,7 +93,7 @@ func (n NodeType) wordings(r Request) []Request {
 			more = append(more, feature)
 		}
 		local := r
-		local.GPU.Type, local.GPU.Memory, local.Features = gpuType, 0, append(more, features...)
+		local.GPU.Type, local.GPU.Memory, local.Features = gpuType, 0, slices.Concat(more, features)
 		found = append(found, local)
 	}
 	for _, wanted := range gpuname.Split(r.GPU.Type) {

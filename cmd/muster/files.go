@@ -72,7 +72,7 @@ func addFiles(job *executor.Job, inputs, outputs []executor.File) error {
 			continue
 		}
 		for i, task := range job.Tasks {
-			job.Tasks[i].Inputs = append(task.Inputs, forTask(f, i, task.Args))
+			job.Tasks[i].Inputs = append(job.Tasks[i].Inputs, forTask(f, i, task.Args))
 		}
 	}
 	for _, f := range outputs {
@@ -80,7 +80,7 @@ func addFiles(job *executor.Job, inputs, outputs []executor.File) error {
 			return usagef("--stage-out: every task would write to %q: put %s or %s in it, as in out.txt=results/%[2]s.txt", f.Location, taskMark, argumentMark)
 		}
 		for i, task := range job.Tasks {
-			job.Tasks[i].Outputs = append(task.Outputs, forTask(f, i, task.Args))
+			job.Tasks[i].Outputs = append(job.Tasks[i].Outputs, forTask(f, i, task.Args))
 		}
 	}
 	return nil

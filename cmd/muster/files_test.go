@@ -34,7 +34,7 @@ func TestStagingAndFetching(t *testing.T) {
 	assert.Equal(t, "AB", u.read("second"))
 	assert.Contains(t, run("fetch k --stage-out other").stderr, `has no output "other"`)
 	assert.Contains(t, run("run --tasks tasks --stage-out out -- true").stderr, "put {task} or {arg} in it")
-	assert.Contains(t, run("run --stage-in nothing -- true").stderr, "--stage-in: "+u.path("nothing")+" does not exist")
+	assert.Contains(t, run("run --stage-in nothing -- true").stderr, "--stage-in: nothing does not exist")
 
 	missing := run("run --stage-out out -- true")
 	assert.Equal(t, result{1, "", "muster: failed (missing-output: the output out is missing)\n"}, missing)
