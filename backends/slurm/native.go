@@ -248,7 +248,7 @@ func (r *nativeReader) readThrottle(o getopt.Option) {
 		r.refuse(resources.ErrInvalid, o, "would override a field", "use Tasks; beside them, --array=%N limits how many run at once")
 		return
 	}
-	r.contradicts(o, "Pack", r.job.Pack != executor.Pack{})
+	r.contradicts(o, "Pack", r.job.Pack.Allocations*r.job.Pack.Slots > n)
 	r.throttle = n
 }
 

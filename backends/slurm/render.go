@@ -32,6 +32,10 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 	if err != nil {
 		return cluster.Rendering{}, err
 	}
+	clusterNotes, err := d.checkCluster(ctx, w)
+	if err != nil {
+		return cluster.Rendering{}, err
+	}
 	native, err := readNative(site, job, request, sites, w.rest(own))
 	if err != nil {
 		return cluster.Rendering{}, err
@@ -61,7 +65,7 @@ func (d *dialect) Render(ctx context.Context, job executor.Job, request resource
 		Options:   slices.Concat(options, native.words(), w.batchOptions(job)),
 		Script:    w.describe(job, native),
 		Resources: request,
-		Notes:     slices.Concat(coreNotes, notes, native.notes),
+		Notes:     slices.Concat(clusterNotes, coreNotes, notes, native.notes),
 		Shell:     shellCommand(site, request, options, native),
 
 		Stdout:   native.stdout,

@@ -1,6 +1,9 @@
 package slurm
 
 import (
+	"context"
+	"errors"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -11,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/directive"
 	"github.com/muster/muster/internal/getopt"
 	"github.com/muster/muster/internal/refusal"
+	"github.com/muster/muster/internal/suggest"
 	"github.com/muster/muster/resources"
 )
 
@@ -77,12 +81,39 @@ func (w written) words() (words []string) {
 func (w written) rest(native []string) []string {
 	parsed, _ := sbatchopt.Parse(w.Native[backendName])
 	for _, o := range parsed {
-		// Once the time is the caller's, the script's least time means nothing. Submit never waits.
-		if w.keeps(o.Name) || o.Name == "time-min" || o.Name == "wait" {
+		// Once the time is the caller's, the script's least time means nothing. Submit never waits. Render checks the cluster.
+		if w.keeps(o.Name) || o.Name == "time-min" || o.Name == "wait" || o.Name == "clusters" || readsNothing(o) {
 			native = slices.DeleteFunc(slices.Clone(native), func(word string) bool { return word == strings.Join(o.Args(), " ") })
 		}
 	}
 	return native
+}
+
+// readsNothing reports whether the option asks for the empty input that every job has.
+func readsNothing(o getopt.Option) bool {
+	return o.Name == "input" && (strings.EqualFold(o.Value, "none") || o.Value == "/dev/null")
+}
+
+// checkCluster lets a script name the cluster that the executor watches. A job on any other would be lost to it.
+func (d *dialect) checkCluster(ctx context.Context, w written) (notes []string, err error) {
+	wanted := w.option("clusters").Value
+	if wanted == "" {
+		return nil, nil
+	}
+	own, err := d.ClusterName(ctx)
+	names := strings.Split(strings.ToLower(wanted), ",")
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return []string{"the script runs only where the cluster is one of --clusters=" + wanted}, nil
+	case err != nil:
+		return nil, err
+	case !slices.Contains(names, strings.ToLower(own)) && !slices.Contains(names, "all"):
+		return nil, refusal.Unsatisfiable(nativeField, "--clusters names "+suggest.Quote(wanted)+", and this is "+suggest.Quote(own),
+			"set SLURM_CLUSTERS to one of them in Options.Env, or remove the option")
+	case len(names) > 1 || names[0] == "all":
+		return []string{"of --clusters=" + wanted + ", only " + own + " is tried"}, nil
+	}
+	return nil, nil
 }
 
 // without takes the parts that are kept out of rendered options.

@@ -188,3 +188,18 @@ func TestWhatTheCallerChangesWinsOverTheScript(t *testing.T) {
 	_, err = r.ex().Plan(r.ctx(), r.parsed("-n 33", ""))
 	require.ErrorContains(t, err, "32 cores in all, not 33")
 }
+
+func TestScriptsMayNameThisClusterAndNoInput(t *testing.T) {
+	t.Parallel()
+	r := sharedRig(t)
+	for _, header := range []string{"--clusters=LAB --input=none", "-M north,lab -i /dev/null"} {
+		id := r.submit(r.parsed(header, `echo "$SLURM_CLUSTER_NAME $(wc -c)"`))
+		r.ends(id, success)
+		assert.Equal(t, "lab 0\n", r.logs(id))
+	}
+	_, err := r.ex().Plan(r.ctx(), r.parsed("-M north", ""))
+	require.ErrorIs(t, err, resources.ErrUnsatisfiable)
+	require.ErrorContains(t, err, "SLURM_CLUSTERS")
+	_, err = r.ex().Plan(r.ctx(), r.parsed("-i data.txt", ""))
+	require.ErrorContains(t, err, "redirect it")
+}

@@ -126,6 +126,7 @@ func (c *checker) check(ctx context.Context, src source, parseErr error) error {
 		c.found = append(c.found, problemsOf(parseErr)...)
 		return nil
 	}
+	c.found = append(c.found, src.switchedOff()...)
 	// An inventory is a cluster's, whatever the job was written for.
 	own := src.syntax
 	if own == "" && c.inventoryFile != "" {

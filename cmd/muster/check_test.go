@@ -55,6 +55,24 @@ func TestCheckScripts(t *testing.T) {
 	assert.Equal(t, "[]\n", u.start("check --json --inventory cluster.json good.sbatch").end().stdout)
 }
 
+func TestCheckNotesWhatIsNoMistake(t *testing.T) {
+	u := laptop(t)
+	u.write("off.sbatch", "#!/bin/sh\n#SBATCH -c 2\n# SBATCH --mem=1T\ntrue\n")
+	u.write("slip.sbatch", "#!/bin/sh\n# SBATCH --mem=1G\ntrue\n")
+	u.write("there.sbatch", "#!/bin/sh\n#SBATCH -M north\ntrue\n")
+	u.write("many.sbatch", "#!/bin/sh\n#SBATCH --array=1-50000%8\ntrue\n")
+
+	r := u.start("check off.sbatch there.sbatch many.sbatch").end()
+	assert.Zero(t, r.code, r.stdout)
+	assert.Contains(t, r.stdout, "off.sbatch:3: note: the space after # makes this line a comment")
+	assert.Contains(t, r.stdout, "there.sbatch: note: the script runs only where the cluster is one of --clusters=north")
+	assert.Contains(t, r.stdout, "8 allocations of 1 slots")
+
+	r = u.start("check --syntax slurm slip.sbatch").end()
+	assert.Equal(t, exitFailure, r.code)
+	assert.Contains(t, r.stdout, "slip.sbatch:2: sbatch ignores this line")
+}
+
 func TestCheckJudgesAsTheSitesReleaseWould(t *testing.T) {
 	u := laptop(t)
 	u.write("job.sbatch", "#!/bin/sh\n#SBATCH -c 4\n#SBATCH --get-user-env=L\ntrue\n")

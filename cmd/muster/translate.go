@@ -64,6 +64,23 @@ func (src source) differences() (notes []string) {
 	return notes
 }
 
+var spacedDirective = regexp.MustCompile(`^#[ \t]+(SBATCH|PBS)[ \t]+-`)
+
+// switchedOff notes the lines of the header that a space has made comments. Most are meant so, but some are slips.
+func (src source) switchedOff() (found problems) {
+	for i, line := range strings.Split(src.job.Script, "\n") {
+		if line = strings.TrimSpace(line); src.syntax == "" || line != "" && line[0] != '#' {
+			break
+		}
+		if m := spacedDirective.FindStringSubmatch(line); m != nil {
+			found = append(found, problem{
+				File: src.file, Line: i + 1, Kind: noteKind, Problem: "the space after # makes this line a comment", Hint: "write #" + m[1] + " if it should count",
+			})
+		}
+	}
+	return found
+}
+
 // foreignOptions notes the options that only another scheduler understands. A Plan has such notes of its own.
 func (src source) foreignOptions(backend string) []string {
 	var notes []string

@@ -12,8 +12,8 @@ import (
 var resemblance = regexp.MustCompile(`^([\s\x{a0}]*)([#!$%]?[#!]?)([\s\x{a0}]*)([A-Za-z]{2,8})[\s\x{a0}]+([-` + dashes + `]+\w.*)`)
 
 // reportNearMisses reports the comments of the header that look meant as directives. "##SBATCH" is the accepted way
-// to switch one off. So is "# SBATCH", but that is also a common slip, so it passes only beside a directive that
-// gives the same option.
+// to switch one off. So is "# SBATCH", which is what an editor makes of it, in a header that shows that its author
+// knows the right form. Any other marker passes only beside a directive that gives the same option.
 func (s Syntax) reportNearMisses(h Header, p *Problems) {
 	prefix := s.Prefixes[0]
 	keyword := prefix[1:]
@@ -31,6 +31,7 @@ func (s Syntax) reportNearMisses(h Header, p *Problems) {
 		indent, marker, gap, word, options := m[1], m[2], m[3], m[4], strings.Fields(m[5])
 		ignores := s.Command + " ignores this line, "
 		switch _, slip := suggest.Slip(word, []string{keyword}); {
+		case word == keyword && marker == "#" && gap != "" && strings.Trim(gap, space) == "" && len(h.Directives) > 0:
 		case word == keyword && marker+gap != "#":
 			if !given[optionKey(options[0], options[min(1, len(options)-1)])] && !hasOperand(options) {
 				p.Invalid(At(line.Number), ignores+fmt.Sprintf("which starts with %q", marker+gap+word),

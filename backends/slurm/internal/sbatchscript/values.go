@@ -38,7 +38,7 @@ var (
 
 // forms has the options whose values Slurm checks without asking the site.
 var forms = map[string]form{
-	"nodes":  newForm(`(\d+[KM]?)(?:-(\d+[KM]?))?|\d+(?:[-,:]\d+)+`, "write a whole number"),
+	"nodes":  newForm(`(\d+[KM]?)(?:-(\d+[KM]?))?|\d+(?:[-,:]\d+)+|-[1-9]\d*[KM]?`, "write a whole number"),
 	"ntasks": positive, "ntasks-per-node": positive, "ntasks-per-gpu": positive, "ntasks-per-core": positive,
 	"ntasks-per-socket": positive, "cpus-per-task": positive, "cpus-per-gpu": positive, "mincpus": positive,
 	"core-spec": natural, "thread-spec": positive,
