@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -45,22 +46,27 @@ func (s *server) Queue(ctx context.Context) ([]cluster.Row, error) {
 	return s.inZone(ctx, rowsOf(d, jobs)), nil
 }
 
-// inZone corrects the estimates, which qstat prints in its machine's time without naming the zone.
+// inZone corrects the estimates, which qstat prints in its machine's time without naming the zone. That machine reads
+// each one, since the clocks may change before a job starts. An estimate that it cannot read is dropped.
 func (s *server) inZone(ctx context.Context, rows []cluster.Row) []cluster.Row {
-	var offset *time.Time
-	for i, row := range rows {
-		if row.ExpectedStart.IsZero() {
-			continue
+	var estimates []*time.Time
+	var texts strings.Builder
+	for i := range rows {
+		if at := &rows[i].ExpectedStart; !at.IsZero() {
+			estimates = append(estimates, at)
+			texts.WriteString(at.Format(time.DateTime) + "\n")
+			*at = time.Time{}
 		}
-		if offset == nil {
-			text, _ := s.query(ctx, "date", "+%z")
-			zone, _ := time.Parse("-0700", strings.TrimSpace(text))
-			offset = &zone
-		}
-		if _, seconds := offset.Zone(); offset.IsZero() {
-			rows[i].ExpectedStart = time.Time{}
-		} else {
-			rows[i].ExpectedStart = row.ExpectedStart.Add(-time.Duration(seconds) * time.Second)
+	}
+	if estimates == nil {
+		return rows
+	}
+	out, err := s.session.Run(ctx, texts.String(), "date", "-f", "-", "+%s")
+	if epochs := strings.Fields(out.Stdout); err == nil && len(epochs) == len(estimates) {
+		for i, text := range epochs {
+			if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
+				*estimates[i] = time.Unix(seconds, 0)
+			}
 		}
 	}
 	return rows
