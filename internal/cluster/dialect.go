@@ -158,6 +158,7 @@ type Rendering struct {
 type Script struct {
 	Bare      bool     // it gets none of the submitter's variables, but for those in Inherited
 	Inherited []string // names
+	Yields    []string // names of the submitter's variables that give way to the scheduler's
 	Login     bool     // the scheduler starts it in the user's login environment
 	Env       []string // NAME=value that the scheduler would set
 	InHome    bool     // with no Dir, it starts in the home directory

@@ -27,7 +27,9 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		// Slurm passes its own variables on, whatever else it does.
 		defaults = slices.DeleteFunc(jobenv.Settings(account.Env), func(entry string) bool { return !strings.HasPrefix(entry, "SLURM_") })
 	} else if r.Script != nil && job.InheritEnv {
-		defaults = jobenv.Settings(account.Env)
+		yielding := jobenv.Named(passed, parsed.Yields)
+		defaults = append(jobenv.Settings(account.Env), yielding...)
+		passed = slices.DeleteFunc(passed, func(entry string) bool { return slices.Contains(yielding, entry) })
 	}
 	if job.Image != "" {
 		at := container.Place{
