@@ -50,12 +50,28 @@ func (r *renderer) outputFiles() {
 
 // scriptsFile is where the server would put a parsed script's output: by default NAME.oID, where it was submitted.
 func (r *renderer) scriptsFile(native, field, stream string) string {
-	word := cmp.Or(quoteIfSet(field), r.outputWord(cmp.Or(native, "./"), stream))
-	if path := hostPrefix.ReplaceAllString(native, "") + field; r.job.Dir != "" || strings.HasPrefix(path, "/") ||
-		(strings.HasPrefix(path, "$") && !strings.Contains(path, "PBS_O_WORKDIR") && strings.Contains(path, "PBS_O_")) {
-		return word
+	path := hostPrefix.ReplaceAllString(native, "") + field
+	word, suffix := r.pathWord(cmp.Or(native, "./"))
+	if field != "" {
+		word, suffix = shell.Quote(field), ""
 	}
-	return `"${PBS_O_WORKDIR:-.}"/` + word
+	if r.job.Dir == "" && !strings.HasPrefix(path, "/") &&
+		(!strings.HasPrefix(path, "$") || strings.Contains(path, "PBS_O_WORKDIR") || !strings.Contains(path, "PBS_O_")) {
+		word = `"${PBS_O_WORKDIR:-.}"/` + word
+	}
+	// In a directory that the script names, PBS Pro keeps the name of its own spool file.
+	name := r.defaultName(stream) + suffix
+	if r.dialect == Pro && path != "" {
+		name = `"$PBS_JOBID"` + map[string]string{"o": ".OU", "e": ".ER"}[stream]
+	}
+	switch {
+	case path == nullDevice:
+		return path
+	case path == "" || strings.HasSuffix(path, "/"):
+		return word + name
+	}
+	// Only the node can tell whether the path is a directory's.
+	return word + `"$(if [ -d ` + word + ` ]; then printf /%s ` + name + `; else printf %s ''` + suffix + `; fi)"`
 }
 
 func quoteIfSet(path string) string {
@@ -76,11 +92,27 @@ func (r *renderer) outputWord(path, stream string) string {
 	if path == "" {
 		return ""
 	}
-	path = hostPrefix.ReplaceAllString(path, "")
-	if path == nullDevice {
-		return path
+	if hostPrefix.ReplaceAllString(path, "") == nullDevice {
+		return nullDevice
 	}
-	name := shell.Quote(unsafeName.ReplaceAllString(cmp.Or(r.job.Name, "STDIN"), "_"))
+	word, suffix := r.pathWord(path)
+	if strings.HasSuffix(path, "/") {
+		word += r.defaultName(stream)
+	}
+	return word + suffix
+}
+
+func (r *renderer) nameWord() string {
+	return shell.Quote(unsafeName.ReplaceAllString(cmp.Or(r.job.Name, "STDIN"), "_"))
+}
+
+func (r *renderer) defaultName(stream string) string {
+	return r.nameWord() + "." + stream + `"${PBS_JOBID%%[!0-9]*}"`
+}
+
+// pathWord returns the shell words for a path, and for what keeps the files of an array's tasks apart.
+func (r *renderer) pathWord(path string) (expanded, suffix string) {
+	path = hostPrefix.ReplaceAllString(path, "")
 	index := `"${PBS_ARRAYID:-$MUSTER_TASK}"`
 	if r.dialect == Pro {
 		index = `"${PBS_ARRAY_INDEX:-$MUSTER_TASK}"`
@@ -99,7 +131,7 @@ func (r *renderer) outputWord(path, stream string) string {
 			word.WriteString(index)
 			perTask = r.dialect == Pro
 		case "PBS_JOBNAME":
-			word.WriteString(name)
+			word.WriteString(r.nameWord())
 		case "PBS_O_WORKDIR":
 			word.WriteString(".")
 		default:
@@ -107,14 +139,11 @@ func (r *renderer) outputWord(path, stream string) string {
 		}
 	}
 	word.WriteString(quoteIfSet(path[literal:]))
-	if strings.HasSuffix(path, "/") {
-		word.WriteString(name + "." + stream + `"${PBS_JOBID%%[!0-9]*}"`)
-	}
 	// Torque always gives each task its own file. PBS Pro would let them overwrite one another.
 	if r.job.Tasks != nil && !perTask {
-		word.WriteString(map[Dialect]string{Torque: "-", Pro: "."}[r.dialect] + index)
+		suffix = map[Dialect]string{Torque: "-", Pro: "."}[r.dialect] + index
 	}
-	return word.String()
+	return word.String(), suffix
 }
 
 // setsIndex says that a task comes from a parsed array, whose indices need not start at 0.

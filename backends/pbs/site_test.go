@@ -54,6 +54,11 @@ func onStandIns(t *testing.T, opts pbslab.Options, test func(*site)) {
 func everywhere(t *testing.T, test func(*site)) {
 	t.Helper()
 	onStandIns(t, pbslab.Options{}, test)
+	onRealServer(t, test)
+}
+
+func onRealServer(t *testing.T, test func(*site)) {
+	t.Helper()
 	shared := os.Getenv(realVariable)
 	if shared == "" {
 		return

@@ -13,6 +13,8 @@ import (
 	"github.com/muster/muster/internal/directive"
 )
 
+var blocks = regexp.MustCompile(`(?i)^block=\w+$`)
+
 // asWritten returns a parsed script's own options for its nodes, unless the caller has changed what they ask for. It
 // takes out of the job's native options what the parser has made of them.
 func (r *renderer) asWritten() (options []string, kept bool) {
@@ -41,7 +43,8 @@ func (r *renderer) asWritten() (options []string, kept bool) {
 	rest := slices.Clone(words[:sites])
 	others, _ := qsubopt.Parse(qsubopt.Dialect(r.dialect), parsed)
 	for _, o := range others {
-		if o.Name != "l" {
+		// Submit never waits.
+		if o.Name != "l" && (o.Name != "W" || !blocks.MatchString(o.Value)) {
 			rest = append(rest, o.Args()...)
 		}
 	}
@@ -62,14 +65,23 @@ func (r *renderer) asWritten() (options []string, kept bool) {
 	return options, true
 }
 
+// setByServer are the variables that the server sets over those of -V.
+var setByServer = map[Dialect][]string{
+	Torque: {"HOME", "LOGNAME", "USER", "SHELL", "ENVIRONMENT"},
+	Pro:    {"HOME", "LOGNAME", "USER", "SHELL", "ENVIRONMENT", "TMPDIR", "OMP_NUM_THREADS"},
+}
+
 func (r *renderer) describeScript(read directive.Reading) {
 	indices := directive.Indices(r.job, map[Dialect]string{Torque: "PBS_ARRAYID", Pro: "PBS_ARRAY_INDEX"}[r.dialect])
-	if r.dialect == Pro && (len(indices) < 2 || len(directive.Runs(indices)) > 1) {
+	if r.dialect == Pro && (len(indices) < 2 || len(indices) > 2 && len(directive.Runs(indices)) > 1) {
 		indices = nil
 	}
 	r.out.Script = &cluster.Script{
-		Bare: !r.job.InheritEnv, Login: !r.job.InheritEnv, Inherited: read.Inherited, InHome: r.job.Image == "", Shell: r.job.Image == "",
+		Bare: !r.job.InheritEnv, Login: true, Inherited: read.Inherited, InHome: r.job.Image == "", Shell: r.job.Image == "",
 		LooseShape: read.LooseShape, Indices: indices,
+	}
+	if r.job.Image == "" {
+		r.out.Script.Yields = setByServer[r.dialect]
 	}
 }
 
@@ -85,8 +97,11 @@ func (r *renderer) nameOption() []string {
 	return []string{"-N", name}
 }
 
-// indexList returns the value of -t or -J. Torque's has no steps.
+// indexList returns the value of -t or -J. Torque's has no steps, and PBS Pro's no commas.
 func indexList(d Dialect, indices []int) string {
+	if d == Pro && len(indices) == 2 {
+		return directive.Run{First: indices[0], Last: indices[1], Step: indices[1] - indices[0]}.String()
+	}
 	var items []string
 	for _, run := range directive.Runs(indices) {
 		for ; d == Torque && run.Step > 1 && run.First < run.Last; run.First += run.Step {
