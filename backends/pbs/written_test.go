@@ -3,6 +3,7 @@ package pbs_test
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -195,4 +197,37 @@ func TestParsedScriptsNeedNotBlock(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, plan.Native, "-W umask=027")
 	assert.NotContains(t, plan.Native, "block=")
+}
+
+func TestParsedScriptsWriteIntoDirectories(t *testing.T) {
+	onStandIns(t, pbslab.Options{}, func(s *site) {
+		d, array, want := pbs.Torque, "-t 2,6", `^logs/fit\.[eo]\d+-[26]$`
+		if s.lab.Dialect() == pbslab.Pro {
+			d, array, want = pbs.Pro, "-J 2-6:4", `^logs/\d+\[[26]\]\.[\w.]+\.(ER|OU)$`
+		}
+		require.NoError(s, os.Mkdir(filepath.Join(s.dir, "logs"), 0o700))
+		job, err := pbs.ParseScript(d, "#PBS -N fit -o logs -e logs/ "+array+"\necho ${PBS_JOBID%%.*}\n")
+		require.NoError(s, err)
+		job.Dir = s.dir
+		assert.Regexp(s, `^\d+\[6\]\n$`, s.logs(s.runs(job).ID.Task(1)))
+		files, err := fs.Glob(os.DirFS(s.dir), "logs/*")
+		require.NoError(s, err)
+		assert.Len(s, files, 4)
+		for _, file := range files {
+			assert.Regexp(s, want, file)
+		}
+	})
+}
+
+func TestTheServersVariablesWinOverInheritedOnes(t *testing.T) {
+	t.Setenv("OMP_NUM_THREADS", "13")
+	t.Setenv("MINE", "kept")
+	s := &site{T: t, dir: t.TempDir(), patience: 2 * time.Minute, lab: pbslab.Start(t, pbslab.Options{Dialect: pbslab.Pro})}
+	s.opts = pbs.Options{Env: s.lab.Env(), Poll: 200 * time.Millisecond}
+	s.run(func(s *site) {
+		job, err := pbs.ParseScript(pbs.Pro, "#PBS -V -l select=1:ncpus=2\necho $OMP_NUM_THREADS $MINE\n")
+		require.NoError(s, err)
+		job.Dir = s.dir
+		assert.Equal(s, "2 kept\n", s.logs(s.runs(job).ID))
+	})
 }
