@@ -85,9 +85,9 @@ func TestVnodesAddUpAndBelongToQueues(t *testing.T) {
 	nodesOf := func(q entry) []resources.NodeType { return describeQueue(Pro, entry{}, q, machines).Nodes }
 
 	assert.Equal(t, []resources.NodeType{
-		{Name: "a", Count: 1, Cores: 32, Memory: 128 * resources.GiB, GPUs: map[string]int{"a100": 4}, Features: []string{"ib"}},
+		{Name: "a", Count: 1, Cores: 32, Memory: 128 * resources.GiB, GPUs: map[string]int{"a100": 4}, Features: []string{"ib"}, Names: []string{"a"}},
 	}, nodesOf(vnode("gpu")))
-	assert.Equal(t, []resources.NodeType{{Name: "b", Count: 2, Cores: 8, Memory: 1048572 * resources.KiB}}, nodesOf(vnode("workq")))
+	assert.Equal(t, []resources.NodeType{{Name: "b", Count: 2, Cores: 8, Memory: 1048572 * resources.KiB, Names: []string{"b", "c"}}}, nodesOf(vnode("workq")))
 	assert.Equal(t, 1, nodesOf(vnode("short", "default_chunk.Qlist=short"))[0].Count)
 	assert.Len(t, nodesOf(vnode("router", "queue_type=Route")), 2)
 }

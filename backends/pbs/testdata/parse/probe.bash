@@ -1,6 +1,8 @@
 # Writes all that a script can see of how it was started. NUMBER stands for the header's, and RESULTS for a directory.
 echo "out of NUMBER"
 echo "err of NUMBER" >&2
+# The node reports some attributes only after the script has started.
+until qstat -f "$PBS_JOBID" | grep -q 'session_id = ' || ((SECONDS > 60)); do sleep 0.5; done
 {
 	qstat -f "$PBS_JOBID" | awk '/^\t/ { printf "%s", substr($0, 2); next } { printf "\n%s", $0 }' | sed -n 's/^ *\([^ ]*\) = /job:\1=/p'
 	env -0 | tr '\n\0' ' \n' | sed 's/^/env:/'
