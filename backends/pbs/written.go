@@ -44,7 +44,7 @@ func (r *renderer) asWritten() (options []string, kept bool) {
 	others, _ := qsubopt.Parse(qsubopt.Dialect(r.dialect), parsed)
 	for _, o := range others {
 		// Submit never waits.
-		if o.Name != "l" && (o.Name != "W" || !blocks.MatchString(o.Value)) {
+		if o.Name != "l" && o.Name != "w" && (o.Name != "W" || !blocks.MatchString(o.Value)) {
 			rest = append(rest, o.Args()...)
 		}
 	}
@@ -58,7 +58,7 @@ func (r *renderer) asWritten() (options []string, kept bool) {
 					options = append(options, "-l", s.String())
 				}
 			}
-		case r.dialect == Torque && (o.Name == "n" || o.Name == "E"):
+		case r.dialect == Torque && (o.Name == "n" || o.Name == "E" || o.Name == "w" || o.Name == "d" && o.Value == r.job.Dir):
 			options = append(options, o.Args()...)
 		}
 	}

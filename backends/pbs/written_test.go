@@ -30,7 +30,7 @@ var probedOptions = map[pbs.Dialect][][]string{
 		{"", "-l nodes=1", "-l nodes=1:ppn=2", "-l nodes=2:ppn=2", "-l procs=3", "-l nodes=1:ppn=2+1:ppn=1", "-l nodes=1:ppn=1:gpus=1", "-l nodes=1 -n"},
 		{"", "-l mem=2gb", "-l pmem=1gb", "-l vmem=4gb"},
 		{"", "", "", "", "-t 3-4", "-t 7", "-t 1,4%1"},
-		{"", "", "-d RESULTS", "-w RESULTS", "-l file=1gb", "-l cput=600", "-W umask=027"},
+		{"", "", "-d RESULTS/sub", "-w RESULTS/sub", "-l file=1gb", "-l cput=600", "-W umask=027"},
 	},
 	pbs.Pro: {
 		{"", "-l select=1", "-l select=2:mem=200mb -l place=pack", "-l select=1:ncpus=2:mpiprocs=2", "-l select=2:ncpus=2:ompthreads=1 -l place=scatter", "-l ncpus=2 -l mem=1gb",
@@ -73,6 +73,12 @@ func (s *site) takeFiles(dir string) map[string][]string {
 	files := map[string][]string{}
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
+		if e.IsDir() {
+			for name, lines := range s.takeFiles(path) {
+				files[e.Name()+"/"+name] = lines
+			}
+			continue
+		}
 		text, err := os.ReadFile(path)
 		require.NoError(s, err)
 		info, err := e.Info()
@@ -135,7 +141,8 @@ func (s *site) runWithMuster(d pbs.Dialect, scripts []string) {
 	}
 }
 
-// It needs two nodes with a GPU. MUSTER_TEST_PROBES=200 makes it the long run.
+// It needs two nodes, a GPU and, on Torque, a scheduler that starts jobs that say procs=.
+// MUSTER_TEST_PROBES=200 makes it the long run.
 func TestScriptsRunAsTheyDoUnderQsub(t *testing.T) {
 	probe, err := os.ReadFile("testdata/parse/probe.bash")
 	require.NoError(t, err)
@@ -150,7 +157,7 @@ func TestScriptsRunAsTheyDoUnderQsub(t *testing.T) {
 	t.Setenv("BASH_FUNC_greet%%", "() {  echo hello\n}")
 	onRealServer(t, func(s *site) {
 		results := filepath.Join(s.dir, "results")
-		require.NoError(s, os.Mkdir(results, 0o700))
+		require.NoError(s, os.MkdirAll(filepath.Join(results, "sub"), 0o700))
 		s.Chdir(results)
 		d, rng := pbs.Torque, rand.New(rand.NewPCG(5, 5))
 		if version, _ := s.command("qstat", "--version"); strings.Contains(version, "pbs_version") {
