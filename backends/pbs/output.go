@@ -58,6 +58,9 @@ func (r *renderer) scriptsFile(native, field, stream string) string {
 	if r.job.Dir == "" && !strings.HasPrefix(path, "/") &&
 		(!strings.HasPrefix(path, "$") || strings.Contains(path, "PBS_O_WORKDIR") || !strings.Contains(path, "PBS_O_")) {
 		word = `"${PBS_O_WORKDIR:-.}"/` + word
+		if r.movesWorkDir && path != "" && !strings.Contains(path, "PBS_O_WORKDIR") {
+			r.refusals.unsupported(r.nativeField(), "beside -w, the job cannot tell where the file "+suggest.Quote(path)+" is", "give its absolute path")
+		}
 	}
 	// In a directory that the script names, PBS Pro keeps the name of its own spool file.
 	name := r.defaultName(stream) + suffix

@@ -66,10 +66,11 @@ type renderer struct {
 	job         executor.Job
 	request     resources.Request
 
-	native   nativeOptions
-	yielding bool // the options that are being read are the site's
-	out      cluster.Rendering
-	refusals refusals
+	native       nativeOptions
+	movesWorkDir bool // the script has -w, so PBS_O_WORKDIR is not where it was submitted
+	yielding     bool // the options that are being read are the site's
+	out          cluster.Rendering
+	refusals     refusals
 }
 
 func (r *renderer) note(format string, a ...any) {

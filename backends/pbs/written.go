@@ -59,7 +59,7 @@ func (r *renderer) asWritten() (options []string, kept bool) {
 				}
 			}
 		case r.dialect == Torque && (o.Name == "n" || o.Name == "E" || o.Name == "w" || o.Name == "d" && o.Value == r.job.Dir):
-			options = append(options, o.Args()...)
+			options, r.movesWorkDir = append(options, o.Args()...), r.movesWorkDir || o.Name == "w"
 		}
 	}
 	return options, true

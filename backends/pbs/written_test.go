@@ -27,10 +27,11 @@ import (
 // probedOptions has what each dialect may ask for. NUMBER stands for the header's.
 var probedOptions = map[pbs.Dialect][][]string{
 	pbs.Torque: {
-		{"", "-l nodes=1", "-l nodes=1:ppn=2", "-l nodes=2:ppn=2", "-l procs=3", "-l nodes=1:ppn=2+1:ppn=1", "-l nodes=1:ppn=1:gpus=1", "-l nodes=1 -n"},
+		{"", "-l nodes=1", "-l nodes=1:ppn=2", "-l nodes=2:ppn=2", "-l procs=3", "-l nodes=1:ppn=2:gtx680+1:ppn=1:gtxtitan",
+			"-l nodes=1:ppn=1:gpus=1"},
 		{"", "-l mem=2gb", "-l pmem=1gb", "-l vmem=4gb"},
 		{"", "", "", "", "-t 3-4", "-t 7", "-t 1,4%1"},
-		{"", "", "-d RESULTS/sub", "-w RESULTS/sub", "-l file=1gb", "-l cput=600", "-W umask=027"},
+		{"", "", "-d RESULTS/sub", "-w RESULTS/sub", "-l file=1gb", "-l cput=600"},
 	},
 	pbs.Pro: {
 		{"", "-l select=1", "-l select=2:mem=200mb -l place=pack", "-l select=1:ncpus=2:mpiprocs=2", "-l select=2:ncpus=2:ompthreads=1 -l place=scatter", "-l ncpus=2 -l mem=1gb",
@@ -54,6 +55,9 @@ func probedHeader(d pbs.Dialect, rng *rand.Rand) string {
 	if strings.Contains(header, "-J") {
 		// Without the index, PBS Pro would keep only the last task's output.
 		header = strings.NewReplacer("outNUMBER", "outNUMBER.^array_index^", "errNUMBER", "errNUMBER.^array_index^").Replace(header)
+	}
+	if strings.Contains(header, "-w ") {
+		header = strings.NewReplacer("-o out", "-o RESULTS/out", "-e err", "-e RESULTS/err").Replace(header)
 	}
 	return header
 }
@@ -141,7 +145,7 @@ func (s *site) runWithMuster(d pbs.Dialect, scripts []string) {
 	}
 }
 
-// It needs two nodes, a GPU and, on Torque, a scheduler that starts jobs that say procs=.
+// It needs two nodes and a GPU. On Torque it also needs the properties gtx680 and gtxtitan, and a scheduler that starts procs=.
 // MUSTER_TEST_PROBES=200 makes it the long run.
 func TestScriptsRunAsTheyDoUnderQsub(t *testing.T) {
 	probe, err := os.ReadFile("testdata/parse/probe.bash")
@@ -204,6 +208,25 @@ func TestParsedScriptsNeedNotBlock(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, plan.Native, "-W umask=027")
 	assert.NotContains(t, plan.Native, "block=")
+}
+
+func TestTorquesWorkDirIsPassedOn(t *testing.T) {
+	t.Parallel()
+	ex, err := pbs.New(pbs.Options{Env: pbslab.Start(t, pbslab.Options{Dialect: pbslab.Torque}).Env(), StateDir: t.TempDir()})
+	require.NoError(t, err)
+	defer ex.Close()
+	plan := func(header string) (executor.Plan, error) {
+		job, err := pbs.ParseScript(pbs.Torque, qsubScript(header))
+		require.NoError(t, err)
+		return ex.Plan(t.Context(), job)
+	}
+	for _, header := range []string{"-w /tmp", "-d /tmp"} {
+		got, err := plan(header)
+		require.NoError(t, err)
+		assert.Contains(t, got.Native, header)
+	}
+	_, err = plan("-w /tmp -o out")
+	require.ErrorContains(t, err, "give its absolute path")
 }
 
 func TestParsedScriptsWriteIntoDirectories(t *testing.T) {
