@@ -75,14 +75,14 @@ func TestEveryOption(t *testing.T) {
 
 	b := read(t, batchOptions, "googlebatch://example.com:lab/us-east1?zones=us-east1-b,us-east1-c&spot=true&machine-type=n2-standard-4"+
 		"&service-account=a@b&network=n&subnetwork=s&no-external-ip&boot-disk-type=pd-ssd&boot-disk-size=50G&boot-disk-image=batch-cos&poll=1s"+
-		"&quotas&no-gpu-drivers&log-reads=30", Options{})
+		"&quotas&no-gpu-drivers&log-reads=30&work-bucket=gs://work/x", Options{})
 	assert.Equal(t, googlebatch.Options{
 		Project: "example.com:lab", Region: "us-east1", Zones: []string{"us-east1-b", "us-east1-c"}, Spot: true,
 		MachineType: "n2-standard-4", ServiceAccount: "a@b", Network: "n", Subnetwork: "s", NoExternalIP: true,
 		BootDiskType: "pd-ssd", BootDiskSize: 50 * resources.GiB, BootDiskImage: "batch-cos", Poll: time.Second,
-		Quotas: true, NoGPUDrivers: true, LogReads: 30,
+		Quotas: true, NoGPUDrivers: true, LogReads: 30, WorkBucket: "gs://work/x",
 	}, b)
-	assertAllSet(t, b, "ClientOptions", "LogClientOptions", "ComputeClientOptions")
+	assertAllSet(t, b, "ClientOptions", "LogClientOptions", "ComputeClientOptions", "StorageClientOptions")
 	assert.Equal(t, "a,quotas=b", read(t, batchOptions, "googlebatch://p/us-east1?namespace=a,quotas=b", Options{}).Site.Namespace)
 }
 

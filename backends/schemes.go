@@ -63,7 +63,8 @@ func batchOptions(a address, opts Options) (googlebatch.Options, error) {
 	if o.Project, o.Region, _ = strings.Cut(a.place, "/"); o.Project == "" || o.Region == "" || strings.Contains(o.Region, "/") {
 		placeErr = refusal.Invalid("URL", "googlebatch: needs a project and a region", `write it as in "googlebatch://my-project/us-central1"`)
 	}
-	later := recent(toggle("quotas", &o.Quotas), toggle("no-gpu-drivers", &o.NoGPUDrivers), count("log-reads", &o.LogReads))
+	later := recent(toggle("quotas", &o.Quotas), toggle("no-gpu-drivers", &o.NoGPUDrivers), count("log-reads", &o.LogReads),
+		text("work-bucket", &o.WorkBucket))
 	err := a.apply(append(siteOptions(&o.Site), later...),
 		list("zones", &o.Zones), toggle("spot", &o.Spot), text("machine-type", &o.MachineType), text("service-account", &o.ServiceAccount),
 		text("network", &o.Network), text("subnetwork", &o.Subnetwork), toggle("no-external-ip", &o.NoExternalIP),

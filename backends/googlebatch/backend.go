@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -26,13 +27,17 @@ type backend struct {
 	unconfirmed unconfirmedJobs
 	seen        map[string]*memo // by the job's uid; only Status uses it
 	logs        *logStore
+	storage     *storageAPI
+	contents    contentStore
+	measured    sync.Map // the IDs of jobs whose usage the next poll must read
 }
 
 func newBackend(opts Options, machines catalogue) *backend {
 	api := newAPI(opts)
 	return &backend{
 		opts: opts, machines: machines, names: namesFor(opts), api: api, surveyor: newSurveyor(opts, machines),
-		seen: map[string]*memo{}, logs: newLogStore(api, opts),
+		seen: map[string]*memo{}, logs: newLogStore(api, opts), storage: newStorageAPI(opts),
+		contents: contentStore{busy: map[string]chan struct{}{}},
 	}
 }
 
@@ -40,7 +45,7 @@ func (b *backend) Capabilities() executor.Capabilities {
 	return executor.Capabilities{
 		Name: backendName, MultiNode: true, Ranks: true, Disk: true, GPU: true, EachRank: true, Image: true,
 		BucketMounts: true, Tasks: true, Resume: true, Grace: true, Native: true, FitsItself: true, ChoosesGPUs: true,
-		Poll: b.opts.Poll, Submits: concurrentCalls,
+		Files: true, BucketFiles: true, Poll: b.opts.Poll, Submits: concurrentCalls,
 	}
 }
 
@@ -53,8 +58,8 @@ func (b *backend) Inventory(ctx context.Context) (resources.Inventory, error) {
 }
 
 // surveyedDraft fits a job to the project's quotas and the region's zones. What the catalogue alone refuses costs no call.
-func (b *backend) surveyedDraft(ctx context.Context, job executor.CheckedJob, ask bool) (*draft, error) {
-	d, err := b.draft(job, b.surveyor.unasked())
+func (b *backend) surveyedDraft(ctx context.Context, job executor.CheckedJob, ask bool, run string) (*draft, error) {
+	d, err := b.draft(job, b.surveyor.unasked(), run)
 	if err != nil || !ask || !b.surveyor.asks() {
 		return d, err
 	}
@@ -65,7 +70,7 @@ func (b *backend) surveyedDraft(ctx context.Context, job executor.CheckedJob, as
 		if interrupted != nil {
 			return nil, interrupted
 		}
-		if d, err = b.draft(job, known); err == nil {
+		if d, err = b.draft(job, known, run); err == nil {
 			break
 		}
 	}
@@ -73,7 +78,10 @@ func (b *backend) surveyedDraft(ctx context.Context, job executor.CheckedJob, as
 }
 
 func (b *backend) Plan(ctx context.Context, job executor.CheckedJob) (executor.Plan, error) {
-	d, err := b.surveyedDraft(ctx, job, b.opts.Quotas)
+	d, err := b.surveyedDraft(ctx, job, b.opts.Quotas, plannedRun)
+	if err == nil {
+		_, err = d.localInputs()
+	}
 	if err != nil {
 		return executor.Plan{}, err
 	}

@@ -40,17 +40,18 @@ var portableOptions = []option.ClientOption{
 	option.WithRequestReason(""), option.WithTelemetryDisabled(), option.WithLogger(nil),
 }
 
-// computeOptions reports false if Batch's options may lead elsewhere than to Google, and none are given for Compute Engine.
-func computeOptions(opts Options) ([]option.ClientOption, bool) {
-	if len(opts.ComputeClientOptions) > 0 {
-		return opts.ComputeClientOptions, true
+// httpOptions returns those for another of Google's APIs. It reports false if that has none of its own, and Batch's may
+// lead elsewhere than to Google.
+func httpOptions(own, batch []option.ClientOption) ([]option.ClientOption, bool) {
+	if len(own) > 0 {
+		return own, true
 	}
-	for _, given := range opts.ClientOptions {
+	for _, given := range batch {
 		if !slices.ContainsFunc(portableOptions, func(o option.ClientOption) bool { return reflect.TypeOf(o) == reflect.TypeOf(given) }) {
 			return nil, false
 		}
 	}
-	return opts.ClientOptions, true
+	return batch, true
 }
 
 // restClient makes plain GETs. Google's generated client for Compute Engine would add 10 MB of source for five calls.
@@ -88,7 +89,7 @@ type computeAPI struct {
 }
 
 func newComputeAPI(opts Options) *computeAPI {
-	options, allowed := computeOptions(opts)
+	options, allowed := httpOptions(opts.ComputeClientOptions, opts.ClientOptions)
 	return &computeAPI{
 		project: opts.Project, region: opts.Region, allowed: allowed, log: opts.Logger,
 		client: lazyClient[*restClient]{service: computeService, build: newRESTClient, options: options},

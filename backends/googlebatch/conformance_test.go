@@ -38,6 +38,23 @@ func TestConformance(t *testing.T) {
 	}))
 }
 
+func TestConformanceWithAWorkBucket(t *testing.T) {
+	needProcesses(t)
+	batchtest.NeedMounts(t)
+	server := batchtest.Start(t, batchtest.Config{DeleteDelay: 100 * time.Millisecond})
+	storage := server.Storage(workBucket)
+	s := suite(func(site executor.Site) (executor.Executor, error) {
+		conn := server.Dial()
+		ex, err := googlebatch.New(googlebatch.Options{
+			Site: site, Project: batchtest.Project, Region: region, Poll: poll, LogReads: logReads, WorkBucket: workBucket,
+			ClientOptions: []option.ClientOption{option.WithGRPCConn(conn)}, StorageClientOptions: storage.ClientOptions(),
+		})
+		return connected{ex, conn}, err
+	})
+	s.Require.Files, s.LineLogs = true, false
+	executortest.Conformance(t, s)
+}
+
 // connected closes the test's connection too, which an executor that made no call has never taken over.
 type connected struct {
 	executor.Executor

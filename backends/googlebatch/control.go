@@ -156,8 +156,15 @@ func (b *backend) forget(ctx context.Context, id executor.ID) error {
 	case !hasEnded(job.GetStatus().GetState()) && job.GetLabels()[placeholderLabel] == "":
 		return fmt.Errorf("%w: it is %s", executor.ErrWrongState, job.GetStatus().GetState())
 	}
-	if _, err := recordOf(job); errors.Is(err, errNeedsNewer) {
+	r, err := recordOf(job)
+	if errors.Is(err, errNeedsNewer) {
 		return err
+	}
+	// The files go first, since only the job says where they are.
+	if err == nil && r.Work != nil {
+		if err := b.workspace(id, r.Work).discardAll(ctx, timeOf(job.GetUpdateTime())); err != nil {
+			return err
+		}
 	}
 	if err = b.api.deleteJob(ctx, name); err != nil {
 		if done, _, _ := gone(); done {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/resources"
 )
 
@@ -45,6 +46,12 @@ type draft struct {
 	settings    settings
 	survey      survey
 
+	work        *recordWork // nil without a WorkBucket, or without a shell to use it
+	hasFiles    bool
+	sendsInputs bool
+	sent        bool             // the bucket has the files of this run
+	fileMounts  []executor.Mount // for gs:// Locations
+
 	request  resources.Request // after rounding
 	machine  machine
 	perVM    int // tasks
@@ -53,7 +60,7 @@ type draft struct {
 	problems []error
 }
 
-func (b *backend) draft(checked executor.CheckedJob, known survey) (*draft, error) {
+func (b *backend) draft(checked executor.CheckedJob, known survey, run string) (*draft, error) {
 	d := &draft{
 		opts: b.opts, names: b.names, id: checked.ID(), job: checked.Job(), fingerprint: checked.Fingerprint(),
 		request: checked.Spec().Request(), survey: known,
@@ -62,10 +69,14 @@ func (b *backend) draft(checked executor.CheckedJob, known survey) (*draft, erro
 	if d.settings, err = settingsFor(b.opts, d.job); err != nil {
 		return nil, err
 	}
+	if d.supervised() {
+		d.work = b.workFor(run)
+	}
 	d.refuse(b.machines.limits.Check(checked.Spec(), ""))
 	d.checkShape()
 	d.checkProcess()
 	d.checkMounts()
+	d.checkFiles()
 	d.round()
 	d.refuse(d.fit(b.machines))
 	d.checkTime()
@@ -226,6 +237,9 @@ func (d *draft) limitTime(spec *batchpb.TaskSpec) {
 	default:
 		limit += d.setupLimit() + d.job.Grace + startAllowance
 	}
+	if d.hasFiles {
+		limit += filesAllowance
+	}
 	spec.MaxRunDuration = durationpb.New(limit)
 	if times := d.job.Resume.Times; times > 0 {
 		spec.MaxRetryCount = int32(times)
@@ -284,7 +298,10 @@ func (d *draft) record() record {
 	r := record{
 		Fingerprint: d.fingerprint, Key: []byte(d.job.Key), Name: []byte(d.job.Name), Resources: recordRequestOf(d.request),
 		HasTasks: d.hasTasks(), Resumable: d.job.Resume != executor.Resume{}, Container: d.job.Image != "",
-		Supervised: d.supervised(),
+		Supervised: d.supervised(), Command: summary.Command(d.job), Dir: []byte(d.job.Dir), Work: d.work, Files: d.hasFiles,
+	}
+	if d.work != nil {
+		r.Needs = []string{needsWorkBucket}
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.job.Labels)) {
 		r.Labels = append(r.Labels, recordLabel{[]byte(key), []byte(d.job.Labels[key])})

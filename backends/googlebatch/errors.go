@@ -33,6 +33,7 @@ var (
 	batchService   = service{"Google Batch", "batch.googleapis.com", "roles/batch.jobsEditor"}
 	loggingService = service{"Cloud Logging", "logging.googleapis.com", "roles/logging.viewer"}
 	computeService = service{"Compute Engine", "compute.googleapis.com", "roles/compute.viewer"}
+	storageService = service{"Cloud Storage", "storage.googleapis.com", "roles/storage.objectUser"}
 	quotasService  = service{"Cloud Quotas", "cloudquotas.googleapis.com", "roles/cloudquotas.viewer"}
 )
 

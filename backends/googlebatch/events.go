@@ -205,6 +205,9 @@ func taskFrom(status *batchpb.TaskStatus) task {
 			t.ended = at
 		}
 	}
+	if problem := problemIn(status.GetStatusEvents()); problem != "" {
+		t.exit.event = problem + ": " + t.exit.event
+	}
 	var turns int
 	// A turn that lost its VM reported nothing, and the others' time is not the task's.
 	if t.used, turns = usageIn(status.GetStatusEvents()); t.over() && turns < t.runs {

@@ -8,11 +8,12 @@ import (
 
 // The codes with which supervise.sh speaks. A command would give them only by dying of a real-time signal.
 const (
-	exitNotStarted  = 170
-	exitTimedOut    = 171
-	exitOutOfMemory = 172
-	exitEscaped     = 173 // and the next two: a contained command's own exitDocker to exitNotFound
-	exitReserved    = 176 // the command itself gave one of these codes
+	exitNotStarted    = 170
+	exitTimedOut      = 171
+	exitOutOfMemory   = 172
+	exitEscaped       = 173 // and the next two: a contained command's own exitDocker to exitNotFound
+	exitReserved      = 176 // the command itself gave one of these codes
+	exitMissingOutput = 177 // only from a job with files
 )
 
 // Docker's codes for a container that it could not start.
@@ -67,6 +68,8 @@ func (r record) failure(code int, event string) failure {
 		return because(executor.NotStarted, -1, "the image has no /bin/sh; set the native option --no-shell")
 	case r.Container && code > exitDocker && code <= exitNotFound:
 		return because(executor.NotStarted, -1, "Docker could not run the command; standard error says why")
+	case r.Files && code == exitMissingOutput:
+		return because(executor.MissingOutput, 0, "an output is missing or could not be kept")
 	case r.Resumable && (code == executor.ExitResume || code == exitTimedOut):
 		return because(executor.TimedOut, -1, "out of turns")
 	case !r.Supervised && code == exitKilled:
@@ -83,7 +86,7 @@ func (r record) failure(code int, event string) failure {
 		return because(executor.OutOfMemory, exitKilled, "the kernel killed one of its processes for lack of memory")
 	case exitReserved:
 		return because(executor.Exited, code, fmt.Sprintf("the command exited with a code from %d to %d; standard error says which",
-			exitNotStarted, exitReserved))
+			exitNotStarted, exitReserved+oneIf(r.Files)))
 	}
 	own := code - exitEscaped + exitDocker
 	return because(executor.Exited, own, fmt.Sprintf("the command exited with %d", own))

@@ -1,4 +1,4 @@
-// Package googlebatch runs jobs on Google Cloud Batch, and reads their output from Cloud Logging.
+// Package googlebatch runs jobs on Google Cloud Batch, and reads their output from Cloud Logging or from a bucket.
 //
 // It has not been run against the real service: it is tested through Google's own clients, against a server written
 // from the API's documentation.
@@ -29,6 +29,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -66,6 +67,10 @@ type Options struct {
 
 	NoGPUDrivers bool // the service installs none, as suits a BootDiskImage that has its own
 
+	// WorkBucket is a bucket that exists, as "gs://bucket" or "gs://bucket/prefix", through which Inputs and Outputs go.
+	// Jobs also write their output there instead of to Cloud Logging. Empty: jobs with files are refused.
+	WorkBucket string
+
 	// Quotas lets Plan and Inventory ask for the project's quotas and the region's zones, as Submit always does. They
 	// then need credentials.
 	Quotas bool
@@ -85,6 +90,9 @@ type Options struct {
 	// endpoint among them serves both. With none, ClientOptions are used if they only say who calls. If those name an
 	// endpoint, a connection or anything else, nothing is read, and jobs are submitted unchecked.
 	ComputeClientOptions []option.ClientOption
+	// StorageClientOptions are for the HTTP client of Cloud Storage. With none, ClientOptions are used if they only say
+	// who calls. If those name anything else, a WorkBucket is refused.
+	StorageClientOptions []option.ClientOption
 
 	// Logger hears of outages and retries, never of a job's arguments or variables. Nil discards.
 	Logger *slog.Logger
@@ -106,7 +114,7 @@ func open(opts Options) (*backend, error) {
 	}
 	opts.Zones = slices.Clone(opts.Zones)
 	opts.ClientOptions, opts.LogClientOptions = slices.Clone(opts.ClientOptions), slices.Clone(opts.LogClientOptions)
-	opts.ComputeClientOptions = slices.Clone(opts.ComputeClientOptions)
+	opts.ComputeClientOptions, opts.StorageClientOptions = slices.Clone(opts.ComputeClientOptions), slices.Clone(opts.StorageClientOptions)
 	opts.Poll, opts.LogReads = cmp.Or(opts.Poll, 2*time.Second), cmp.Or(opts.LogReads, defaultLogReads)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return newBackend(opts, machines), nil
@@ -143,6 +151,13 @@ func (o Options) validate() error {
 		o.BootDiskSize.String(), "is out of range", fmt.Sprintf("give from %v to %v, as in 50*resources.GiB", minBootDisk, maxBootDisk))
 	check(o.Poll >= 0, "Poll", o.Poll.String(), "is negative", "use a positive time, or 0")
 	check(o.LogReads == 0 || o.LogReads >= 2, "LogReads", strconv.Itoa(o.LogReads), "is too few", "give 2 or more, or 0")
+	if o.WorkBucket != "" {
+		name, prefix := splitBucket(o.WorkBucket)
+		check(bucketPattern.MatchString(name) && (prefix == "" || (plainWord.MatchString(prefix) && "/"+prefix == path.Clean("/"+prefix))),
+			"WorkBucket", o.WorkBucket, "is not a bucket or a directory of one", "write gs://bucket or gs://bucket/prefix, and "+plainWordHint)
+		_, reachable := httpOptions(o.StorageClientOptions, o.ClientOptions)
+		check(reachable, "WorkBucket", o.WorkBucket, "cannot be reached through the endpoint or connection in ClientOptions", "set StorageClientOptions")
+	}
 	if o.NoExternalIP && (o.Network == "" || o.Subnetwork == "") {
 		errs = append(errs, invalid("Options.NoExternalIP", "needs Network and Subnetwork", `set both, to "default" if need be`))
 	}

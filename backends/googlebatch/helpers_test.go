@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	region = "us-central1"
-	poll   = 20 * time.Millisecond
-	gib    = resources.GiB
+	workBucket = "work"
+	region     = "us-central1"
+	poll       = 20 * time.Millisecond
+	gib        = resources.GiB
 	// logReads keeps step with poll. The tests of the budget use the default.
 	logReads = 60_000
 )

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"cloud.google.com/go/batch/apiv1/batchpb"
+
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
 )
@@ -28,6 +30,16 @@ func (b *backend) Logs(ctx context.Context, id executor.ID, opts executor.LogOpt
 	position, isTask := v.position(index)
 	if index >= 0 && !isTask {
 		return nil, 0, executor.ErrNotFound
+	}
+	if v.Work != nil {
+		r, offset, err := b.bucketLogs(ctx, v, position, opts)
+		if !errors.Is(err, errNeverBegun) {
+			return r, offset, err
+		}
+		// Only Cloud Logging has why an image or a mount kept the script from beginning.
+		if !opts.Stderr || v.state() != batchpb.JobStatus_FAILED {
+			return io.NopCloser(strings.NewReader("")), max(opts.Offset, 0), nil
+		}
 	}
 	var ended time.Time
 	switch {

@@ -59,19 +59,26 @@ func access(m executor.Mount) string {
 	return "rw"
 }
 
+func bucketVolume(m executor.Mount, at string) *batchpb.Volume {
+	remote, prefix := splitBucket(m.Source)
+	if prefix != "" {
+		remote += "/" + prefix + "/"
+	}
+	return &batchpb.Volume{
+		Source:    &batchpb.Volume_Gcs{Gcs: &batchpb.GCS{RemotePath: remote}},
+		MountPath: at,
+		// By default gcsfuse hides every directory that has no object of its own, and admits only root, which an
+		// image's user may not be. The service refuses options that are joined by commas.
+		MountOptions: []string{"-o " + access(m), "--implicit-dirs", "-o allow_other", "--file-mode=777", "--dir-mode=777"},
+	}
+}
+
 func (d *draft) volumes() (volumes []*batchpb.Volume) {
 	for i, m := range d.mounts() {
-		remote, prefix := splitBucket(m.Source)
-		if prefix != "" {
-			remote += "/" + prefix + "/"
-		}
-		volumes = append(volumes, &batchpb.Volume{
-			Source:    &batchpb.Volume_Gcs{Gcs: &batchpb.GCS{RemotePath: remote}},
-			MountPath: mountPoint(i),
-			// By default gcsfuse hides every directory that has no object of its own, and admits only root, which an
-			// image's user may not be. The service refuses options that are joined by commas.
-			MountOptions: []string{"-o " + access(m), "--implicit-dirs", "-o allow_other", "--file-mode=777", "--dir-mode=777"},
-		})
+		volumes = append(volumes, bucketVolume(m, mountPoint(i)))
+	}
+	for _, m := range d.ownMounts() {
+		volumes = append(volumes, bucketVolume(m, m.Target))
 	}
 	if d.settings.localSSD > 0 {
 		volumes = append(volumes, &batchpb.Volume{Source: &batchpb.Volume_DeviceName{DeviceName: localSSDDevice}, MountPath: localSSDPath})
@@ -83,6 +90,9 @@ func (d *draft) volumes() (volumes []*batchpb.Volume) {
 func (d *draft) containerVolumes() (volumes []string) {
 	for i, m := range d.mounts() {
 		volumes = append(volumes, mountPoint(i)+":"+m.Target+":"+access(m))
+	}
+	for _, m := range d.ownMounts() {
+		volumes = append(volumes, m.Target+":"+m.Target+":"+access(m))
 	}
 	if d.settings.localSSD > 0 {
 		volumes = append(volumes, localSSDPath+":"+localSSDPath+":rw")

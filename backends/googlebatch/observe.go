@@ -36,6 +36,7 @@ type memo struct {
 
 // inquiry is all that one poll asks about one job.
 type inquiry struct {
+	id       executor.ID
 	snapshot *snapshot
 	memo     *memo
 	whole    bool  // the job's own status is wanted
@@ -78,7 +79,7 @@ func (b *backend) Status(ctx context.Context, ids []executor.ID) ([]executor.Rep
 }
 
 func (b *backend) inquire(id executor.ID, job *batchpb.Job) *inquiry {
-	q := &inquiry{err: executor.ErrNotFound}
+	q := &inquiry{id: id, err: executor.ErrNotFound}
 	if job == nil {
 		if req := b.unconfirmed.get(id); req != nil {
 			q.snapshot, q.err = snapshotOf(id, req.GetJob())
@@ -106,12 +107,14 @@ func (b *backend) inquire(id executor.ID, job *batchpb.Job) *inquiry {
 
 // complete reads the tasks that the answers depend on, and a few that add detail.
 func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
-	var essential, optional []*inquiry
+	var essential, measured, optional []*inquiry
 	for _, q := range inquiries {
-		switch {
+		switch _, wanted := b.measured.LoadAndDelete(q.id); {
 		case q.err != nil || q.unconfirmed || q.memo.complete:
 		case q.needsTasks():
 			essential = append(essential, q)
+		case wanted && q.lacksUsage():
+			measured = append(measured, q)
 		case q.lacksDetail():
 			optional = append(optional, q)
 		}
@@ -120,7 +123,7 @@ func (b *backend) complete(ctx context.Context, inquiries []*inquiry) {
 	slices.SortFunc(optional, func(p, q *inquiry) int {
 		return cmp.Or(cmp.Compare(oneIf(q.memo.ended != nil), oneIf(p.memo.ended != nil)), p.memo.read.Compare(q.memo.read))
 	})
-	errs := each(append(essential, optional[:min(len(optional), detailsPerPoll)]...), func(q *inquiry) error {
+	errs := each(slices.Concat(essential, measured, optional[:min(len(optional), detailsPerPoll)]), func(q *inquiry) error {
 		defer b.endOtherNodes(ctx, q.snapshot)
 		return b.readFor(ctx, q)
 	})
@@ -155,7 +158,7 @@ func (q *inquiry) needsTasks() bool {
 	case v.size() > 1:
 		return (ended && !succeeded) || v.count(batchpb.TaskStatus_FAILED) > 0
 	}
-	return ended && (v.Resumable || (v.state() == batchpb.JobStatus_FAILED && v.exit.code == 0))
+	return ended && (v.Resumable || v.explainsInTask() || (v.state() == batchpb.JobStatus_FAILED && v.exit.code == 0))
 }
 
 func (q *inquiry) lacksDetail() bool {

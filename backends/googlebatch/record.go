@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,9 @@ const (
 	// recordVariable carries the record, as VERSION.BASE64: a label holds only 63 characters.
 	recordVariable = internalPrefix + "RECORD"
 	recordVersion  = "1"
+	// workVersion is that of a job which names needsWorkBucket.
+	workVersion     = "2"
+	needsWorkBucket = "work-bucket"
 )
 
 // errNeedsNewer marks a job that uses a feature which this release does not know.
@@ -32,7 +36,7 @@ var errNeedsNewer = errors.New("use a newer muster")
 // A reader passes over keys that it does not know, so a field that may be ignored is simply added. A feature that must
 // be understood is named in Needs, and its jobs get the next version, since the first release does not read Needs.
 type record struct {
-	Needs       []string `json:",omitempty"` // this release knows none
+	Needs       []string `json:",omitempty"` // this release knows needsWorkBucket
 	Fingerprint string
 	Key         []byte        `json:",omitempty"`
 	Name        []byte        `json:",omitempty"`
@@ -42,6 +46,11 @@ type record struct {
 	Resumable   bool `json:",omitempty"`
 	Container   bool `json:",omitempty"`
 	Supervised  bool `json:",omitempty"` // exit codes are those of supervise.sh
+
+	Command string      `json:",omitempty"` // shortened, for people
+	Dir     []byte      `json:",omitempty"`
+	Work    *recordWork `json:",omitempty"`
+	Files   bool        `json:",omitempty"` // it has Inputs or Outputs
 }
 
 type recordLabel struct{ Key, Value []byte }
@@ -93,7 +102,11 @@ func (r recordRequest) request() resources.Request {
 
 func (r record) encode() (string, error) {
 	data, err := json.Marshal(r)
-	return recordVersion + "." + base64.RawURLEncoding.EncodeToString(data), err
+	version := recordVersion
+	if r.Work != nil {
+		version = workVersion
+	}
+	return version + "." + base64.RawURLEncoding.EncodeToString(data), err
 }
 
 func groupOf(job *batchpb.Job) *batchpb.TaskGroup {
@@ -113,10 +126,12 @@ func recordOf(job *batchpb.Job) (record, error) {
 	}
 	data, err := base64.RawURLEncoding.DecodeString(payload)
 	var head struct{ Needs []string }
-	if json.Unmarshal(data, &head) == nil && len(head.Needs) > 0 {
+	_ = json.Unmarshal(data, &head) // Damage is reported below.
+	usesWork := slices.Equal(head.Needs, []string{needsWorkBucket})
+	if len(head.Needs) > 0 && !usesWork {
 		return r, fmt.Errorf("%s uses %q, which this program does not know: %w", job.GetName(), head.Needs, errNeedsNewer)
 	}
-	if version != recordVersion {
+	if version != recordVersion && (version != workVersion || !usesWork) {
 		return r, fmt.Errorf("%s has format version %s, and this program reads %s: use a newer muster", job.GetName(), version, recordVersion)
 	}
 	if err := errors.Join(err, json.Unmarshal(data, &r)); err != nil {

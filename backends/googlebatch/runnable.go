@@ -27,6 +27,8 @@ var (
 	sampleScript string
 	//go:embed start.sh
 	startScript string
+	//go:embed bucket.sh
+	bucketScript string
 )
 
 // driverDir is where the container system mounts the GPU's driver in a container.
@@ -68,13 +70,17 @@ func (d *draft) checkProcess() {
 // image drops the scheme that Apptainer's users write.
 func (d *draft) image() string { return strings.TrimPrefix(d.job.Image, "docker://") }
 
+func needsShell(field string) error {
+	return unsupported(field, "on Google Batch this needs a shell to start the command",
+		"set Command or Script, without --no-shell, in an image that has /bin/sh")
+}
+
 // checkWithoutShell refuses what only supervise.sh can do.
 func (d *draft) checkWithoutShell() {
 	job := d.job
 	refuse := func(used bool, field string) {
 		if used {
-			d.refuse(unsupported(field, "on Google Batch this needs a shell to start the command",
-				"set Command or Script, without --no-shell, in an image that has /bin/sh"))
+			d.refuse(needsShell(field))
 		}
 	}
 	unpassable := func(env map[string]string, overridden map[string]string) bool {
@@ -174,6 +180,14 @@ func (d *draft) supervisor() string {
 	}
 	fmt.Fprintf(&script, "}\n_m_vm_start=%s\n", shell.Quote(d.starter()))
 	fmt.Fprintf(&script, "_m_vm_sampler=%s\n", shell.Quote(withoutComments(sampleScript)))
+	switch {
+	case d.work == nil:
+		script.WriteString("_m_vm_work=''\n")
+	case d.hasFiles:
+		fmt.Fprintf(&script, "_m_vm_work=%s _m_vm_list=%d\n%s", workMount, tasksPerList, withoutComments(bucketScript))
+	default:
+		fmt.Fprintf(&script, "_m_vm_work=%s _m_vm_list=0\n%s", workMount, withoutComments(bucketScript))
+	}
 	script.WriteString(withoutComments(usageScript + superviseScript))
 	return validText(script.String())
 }

@@ -132,7 +132,7 @@ func (v *snapshot) describeEnd(s *executor.Status) {
 	switch {
 	case v.canceled() && (!failed || v.size() == 1):
 		s.State = executor.Canceled
-	case v.exit.code != 0 && v.size() == 1 && !v.Resumable:
+	case v.exit.code != 0 && v.size() == 1 && !v.Resumable && !v.explainsInTask():
 		v.failure(v.exit.code, v.exit.event).apply(s)
 	case failed && first.exit.code != 0:
 		v.failure(first.exit.code, first.exit.event).apply(s)
@@ -141,6 +141,11 @@ func (v *snapshot) describeEnd(s *executor.Status) {
 	default:
 		v.jobFailure(!v.startedAt().IsZero()).apply(s)
 	}
+}
+
+// explainsInTask reports whether the job has failed in a way of which its task's events may say more.
+func (v *snapshot) explainsInTask() bool {
+	return v.Files && (v.exit.code == exitMissingOutput || v.exit.code == exitNotStarted)
 }
 
 // jobFailure is why work failed that has no exit code.

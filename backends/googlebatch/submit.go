@@ -2,6 +2,7 @@ package googlebatch
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -70,15 +71,20 @@ func (u *unconfirmedJobs) ids() []executor.ID {
 }
 
 func (b *backend) Lookup(ctx context.Context, id executor.ID) (executor.Submission, error) {
+	r, err := b.lookup(ctx, id)
+	return executor.Submission{Fingerprint: r.Fingerprint}, err
+}
+
+func (b *backend) lookup(ctx context.Context, id executor.ID) (record, error) {
 	v, err := b.read(ctx, id)
 	if err != nil {
-		return executor.Submission{}, err
+		return record{}, err
 	}
 	if v.state() == batchpb.JobStatus_DELETION_IN_PROGRESS {
-		return executor.Submission{}, executor.ErrNotFound // adopting it would lose the work
+		return record{}, executor.ErrNotFound // adopting it would lose the work
 	}
 	b.unconfirmed.drop(id)
-	return executor.Submission{Fingerprint: v.Fingerprint}, nil
+	return v.record, nil
 }
 
 // Submit relies on the job id for running once. The request id is the same for every try of one submission, but does
@@ -88,7 +94,7 @@ func (b *backend) Submit(ctx context.Context, job executor.CheckedJob) error {
 	r, err := recordOf(lost.GetJob())
 	repeated := err == nil && r.Fingerprint == job.Fingerprint()
 	// A job that may exist already must not be refused, or changed, for what the quotas have become since.
-	d, err := b.surveyedDraft(ctx, job, !repeated)
+	d, err := b.surveyedDraft(ctx, job, !repeated, strings.ToLower(rand.Text()))
 	if err != nil {
 		return err
 	}
@@ -96,7 +102,15 @@ func (b *backend) Submit(ctx context.Context, job executor.CheckedJob) error {
 	if repeated {
 		req.Job, req.RequestId = lost.GetJob(), lost.GetRequestId()
 	}
-	err = b.create(ctx, d, req, repeated)
+	if !repeated {
+		if err := b.send(ctx, d); err != nil {
+			return err
+		}
+	}
+	taken, err := b.create(ctx, d, req, repeated)
+	if d.sent && (taken || (err != nil && !errors.Is(err, executor.ErrUnavailable) && ctx.Err() == nil)) {
+		b.abandon(ctx, d)
+	}
 	switch {
 	case err == nil || errors.Is(err, executor.ErrConflict):
 		b.unconfirmed.drop(d.id)
@@ -106,25 +120,35 @@ func (b *backend) Submit(ctx context.Context, job executor.CheckedJob) error {
 	return d.explainRefusal(err)
 }
 
-func (b *backend) create(ctx context.Context, d *draft, req *batchpb.CreateJobRequest, repeated bool) error {
+// create also reports whether the job that has the name is another Submit's, and so has files of its own.
+func (b *backend) create(ctx context.Context, d *draft, req *batchpb.CreateJobRequest, repeated bool) (taken bool, err error) {
 	began := time.Now()
 	for tries := 1; ; tries++ {
 		err := b.api.createJob(ctx, req)
 		// A repeated request succeeds even if its job has been forgotten since.
 		if status.Code(err) != codes.AlreadyExists && (err != nil || !repeated) {
-			return err
+			return false, err
 		}
-		earlier, err := b.Lookup(ctx, d.id)
+		earlier, err := b.lookup(ctx, d.id)
 		switch {
 		case err == nil && earlier.Fingerprint != d.fingerprint:
-			return executor.ErrConflict
+			return true, executor.ErrConflict
+		case err == nil:
+			return d.work != nil && (earlier.Work == nil || *earlier.Work != *d.work), nil
 		case !errors.Is(err, executor.ErrNotFound):
-			return err
+			return false, err
 		case time.Since(began) > deletionPatience:
-			return fmt.Errorf("%w: an earlier job with this Key is still being deleted", executor.ErrUnavailable)
+			return false, fmt.Errorf("%w: an earlier job with this Key is still being deleted", executor.ErrUnavailable)
 		}
 		if err := backoff.Sleep(ctx, backoff.Doubling(b.opts.Poll/2, 5*b.opts.Poll, tries)); err != nil {
-			return err
+			return false, err
+		}
+		if repeated && d.work != nil {
+			// The files of the request that was lost have gone with its job.
+			if err := b.send(ctx, d); err != nil {
+				return false, err
+			}
+			req.Job = d.rendered
 		}
 		req.RequestId, repeated = uuid.NewString(), false
 	}

@@ -8,7 +8,8 @@
 #           _m_vm_start     start.sh, which becomes the command
 #           _m_vm_mounts    a function that calls _m_vm_bind for each mount
 #           _m_vm_sampler   sample.sh
-#           the functions of usage.sh
+#           _m_vm_work      where the WorkBucket is mounted, or empty
+#           the functions of usage.sh and, with a WorkBucket, of bucket.sh
 #           _m_vm_nodes _m_vm_ranks                                      numbers
 #           _m_vm_walltime _m_vm_warn _m_vm_grace _m_vm_setup_limit      seconds; 0 means none
 #           _m_vm_each_rank _m_vm_tasks _m_vm_resume _m_vm_container     true or false
@@ -43,6 +44,8 @@ _m_vm_prepare() {
 	trap 'rm -rf "$_m_vm_tmp"' EXIT
 	{ mkfifo "$_m_vm_tmp/events" && printf %s "$_m_vm_start" >"$_m_vm_tmp/start" && printf %s "$_m_vm_script" >"$_m_vm_tmp/script"; } ||
 		_m_vm_not_started "cannot write to $_m_vm_tmp"
+	_m_vm_turn=${BATCH_TASK_RETRY_ATTEMPT:-0}
+	[ -z "$_m_vm_work" ] || _m_vm_open_work
 	_m_vm_mounts
 
 	_m_vm_shell=/bin/sh _m_vm_unignore=''
@@ -55,7 +58,6 @@ _m_vm_prepare() {
 	[ -n "${HOME-}" ] || HOME=~root
 	export USER HOME
 	if $_m_vm_tasks; then export MUSTER_TASK="${MUSTER_TASK:-$BATCH_TASK_INDEX}"; fi
-	_m_vm_turn=${BATCH_TASK_RETRY_ATTEMPT:-0}
 	if $_m_vm_resume; then export MUSTER_RESUME="$_m_vm_turn"; fi
 }
 
@@ -135,7 +137,7 @@ _m_vm_report() {
 		trap - INT QUIT
 		# shellcheck disable=SC2086
 		exec $_m_vm_unignore $_m_vm_setsid "$_m_vm_shell" "$_m_vm_tmp/start" "$_m_vm_events" "$_m_vm_walltime" "$@"
-	} </dev/null 8>&- &
+	} </dev/null 6>&- 7>&- 8>&- &
 	trap '' HUP INT QUIT TERM USR1 USR2
 	echo "started $!" >&8
 	wait $! 2>/dev/null
@@ -256,6 +258,7 @@ if ! $_m_vm_each_rank; then
 	_m_vm_ranks=1
 fi
 if [ -n "$_m_vm_script" ]; then set -- "$@" "$_m_vm_tmp/script"; fi
+[ -z "$_m_vm_work" ] || _m_vm_files_in
 _m_vm_memory
 
 # shellcheck disable=SC2094
@@ -272,5 +275,9 @@ exec 8>&-
 if [ "$_m_vm_setup_limit" != 0 ]; then _m_vm_after "$_m_vm_setup_limit" setup; fi
 _m_vm_measure
 _m_vm_watch
+if [ -n "$_m_vm_work" ]; then
+	_m_vm_usage >&7
+	_m_vm_end_work
+fi
 _m_vm_usage
 _m_vm_exit

@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/batch/apiv1/batchpb"
 	"cloud.google.com/go/logging/apiv2/loggingpb"
 
+	"github.com/muster/muster/executor"
 	"github.com/muster/muster/resources"
 )
 
@@ -56,6 +57,13 @@ func (v *snapshot) usage() (sum usage, known bool) {
 		sum = sum.plus(t.used)
 	}
 	return sum, true
+}
+
+// WantUsage lifts, for the next poll of those jobs, the limit on calls that only add detail.
+func (b *backend) WantUsage(ids []executor.ID) {
+	for _, id := range ids {
+		b.measured.Store(id, true)
+	}
 }
 
 // withoutUsage returns what the job itself wrote of an entry's line.

@@ -1,5 +1,6 @@
 // Package batchtest is a stand-in for Google Batch and Cloud Logging: a gRPC server on loopback for the real clients.
-// Beside it, an HTTP server answers for the quotas, zones, disks and VMs of Compute Engine and Cloud Quotas.
+// Beside it, an HTTP server answers for the quotas, zones, disks and VMs of Compute Engine and Cloud Quotas, and another
+// runs an emulator of Cloud Storage.
 //
 // It is written from the API's protos, its documentation and public reports, never from traffic of the real service.
 // It enforces the documented rules, really runs runnables, and misbehaves on request. Replies always name the project
@@ -69,6 +70,7 @@ type Server struct {
 	address string
 	memory  *bufconn.Listener
 	compute func() string // starts the HTTP server, and returns its URL
+	storage func() *Storage
 	dir     string
 	ctx     context.Context // ends with the test
 	running sync.WaitGroup
@@ -83,6 +85,7 @@ type Server struct {
 	faults   []*Fault
 	calls    map[string]int
 	released chan struct{}
+	started  *Storage // nil until it is asked for
 }
 
 // Start starts a server that stops, with every process that it started, when the test ends.
@@ -104,6 +107,7 @@ func Start(t testing.TB, config Config) *Server {
 		released: make(chan struct{}), memory: memory,
 	}
 	s.compute = sync.OnceValue(s.startCompute)
+	s.storage = sync.OnceValue(s.startStorage)
 	server := grpc.NewServer(grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
 	batchpb.RegisterBatchServiceServer(server, &batchService{Server: s})
 	loggingpb.RegisterLoggingServiceV2Server(server, &logService{Server: s})

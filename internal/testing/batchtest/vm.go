@@ -77,7 +77,16 @@ func (v *vm) try(ctx context.Context, runnable *batchpb.Runnable) (code int, err
 	if err := v.provision(runnable); err != nil {
 		return exitUnexplained, err
 	}
-	args, ok := v.command(runnable)
+	var sources []string
+	for i, volume := range v.job.group().GetTaskSpec().GetVolumes() {
+		source, unmount, err := v.server.mount(volume.GetGcs().GetRemotePath(), filepath.Join(v.dir, "volume"+strconv.Itoa(i)))
+		if err != nil {
+			return exitUnexplained, err
+		}
+		defer unmount()
+		sources = append(sources, source)
+	}
+	args, ok := v.command(runnable, sources)
 	if !ok {
 		return exitDocker, fmt.Errorf("docker: Error response from daemon: manifest for %s not found",
 			runnable.GetContainer().GetImageUri())
@@ -167,15 +176,15 @@ func (v *vm) ownKernel(script string) string {
 	return strings.ReplaceAll(script, "/proc/vmstat", filepath.Join(v.dir, "vmstat"))
 }
 
-// command returns what to execute, or false if there is no such image.
-func (v *vm) command(runnable *batchpb.Runnable) ([]string, bool) {
+// command returns what to execute, or false if there is no such image. Each volume has its directory in sources.
+func (v *vm) command(runnable *batchpb.Runnable, sources []string) ([]string, bool) {
 	var binds []string
-	for _, volume := range v.job.group().GetTaskSpec().GetVolumes() {
+	for i, volume := range v.job.group().GetTaskSpec().GetVolumes() {
 		mode := "rw"
 		if slices.Contains(volume.GetMountOptions(), "-o ro") {
 			mode = "ro"
 		}
-		source := v.server.Bucket(volume.GetGcs().GetRemotePath())
+		source := sources[i]
 		if volume.GetDeviceName() != "" {
 			source = filepath.Join(v.dir, "device")
 		}
