@@ -126,5 +126,9 @@ _m_files_sum() {
 	if [ -n "$_m_files_many" ] && [ -f "$1" ] && _m_launch_utility sha256sum <"$1" >"$_m_files_sums"; then return 0; fi
 	_m_files_large=+262144k
 	_m_launch_utility -v sha256sum >/dev/null || _m_files_large=+0
-	PATH=/usr/bin:/bin:$PATH find "$1" -type f \( \( -size "$_m_files_large" -o -size 0 \) -exec wc -c {} + -o -exec sha256sum {} + \) >"$_m_files_sums"
+	# BusyBox's find never runs an "-exec +" that stands within brackets.
+	{
+		PATH=/usr/bin:/bin:$PATH find "$1" -type f \( -size "$_m_files_large" -o -size 0 \) -exec wc -c {} + &&
+			PATH=/usr/bin:/bin:$PATH find "$1" -type f ! -size "$_m_files_large" -size +0 -exec sha256sum {} +
+	} >"$_m_files_sums"
 }
