@@ -69,3 +69,22 @@ func TestComputeEngineIsAskedOnlyWhereBatchIsGoogles(t *testing.T) {
 		})
 	}
 }
+
+// A job may name a bucket although this program names none, so New's check is not enough. No client is built here either.
+func TestCloudStorageIsAskedOnlyWhereBatchIsGoogles(t *testing.T) {
+	own, unbuilt := []option.ClientOption{option.WithEndpoint("http://127.0.0.1:1")}, errors.New("not built")
+	for name, test := range map[string]struct {
+		opts Options
+		want error
+	}{
+		"only an identity": {Options{ClientOptions: []option.ClientOption{option.WithTokenSource(nil)}}, unbuilt},
+		"its own options":  {Options{ClientOptions: own, StorageClientOptions: own}, unbuilt},
+		"an endpoint":      {Options{ClientOptions: own, ComputeClientOptions: own}, errNoStorageOptions},
+		"a connection":     {Options{ClientOptions: []option.ClientOption{option.WithGRPCConn(nil)}}, errNoStorageOptions},
+	} {
+		api := newStorageAPI(test.opts)
+		api.client.build = func(context.Context, ...option.ClientOption) (storageClient, error) { return storageClient{}, unbuilt }
+		_, err := bucket{api, "work"}.stat(t.Context(), "any")
+		require.ErrorIs(t, err, test.want, name)
+	}
+}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/launch"
-	"github.com/muster/muster/internal/summary"
 	"github.com/muster/muster/resources"
 )
 
@@ -298,7 +297,7 @@ func (d *draft) record() record {
 	r := record{
 		Fingerprint: d.fingerprint, Key: []byte(d.job.Key), Name: []byte(d.job.Name), Resources: recordRequestOf(d.request),
 		HasTasks: d.hasTasks(), Resumable: d.job.Resume != executor.Resume{}, Container: d.job.Image != "",
-		Supervised: d.supervised(), Command: summary.Command(d.job), Dir: []byte(d.job.Dir), Work: d.work, Files: d.hasFiles,
+		Supervised: d.supervised(), Work: d.work, Files: d.hasFiles,
 	}
 	if d.work != nil {
 		r.Needs = []string{needsWorkBucket}

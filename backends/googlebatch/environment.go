@@ -77,6 +77,9 @@ func (d *draft) environment() *batchpb.Environment {
 			"shorten them"))
 	}
 	variables[recordVariable] = encoded
+	if d.supervised() {
+		variables[summaryVariable] = d.summary()
+	}
 	return &batchpb.Environment{Variables: variables, SecretVariables: d.settings.secrets}
 }
 

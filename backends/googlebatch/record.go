@@ -47,10 +47,8 @@ type record struct {
 	Container   bool `json:",omitempty"`
 	Supervised  bool `json:",omitempty"` // exit codes are those of supervise.sh
 
-	Command string      `json:",omitempty"` // shortened, for people
-	Dir     []byte      `json:",omitempty"`
-	Work    *recordWork `json:",omitempty"`
-	Files   bool        `json:",omitempty"` // it has Inputs or Outputs
+	Work  *recordWork `json:",omitempty"`
+	Files bool        `json:",omitempty"` // it has Inputs or Outputs
 }
 
 type recordLabel struct{ Key, Value []byte }

@@ -11,7 +11,7 @@ _m_start_events=$1 _m_start_walltime=$2 _m_start_date=$(command -v date) _m_star
 '
 shift 2
 _m_start_quoted=${MUSTER_BATCH_ENV-} _m_start_task=${MUSTER_BATCH_TASK-}
-unset MUSTER_BATCH_ENV MUSTER_BATCH_TASK MUSTER_BATCH_RECORD
+unset MUSTER_BATCH_ENV MUSTER_BATCH_TASK MUSTER_BATCH_RECORD MUSTER_BATCH_SUMMARY
 
 # _m_start_paths adds what only some images name: the container system mounts the driver, and sets no variable for it.
 _m_start_paths() {

@@ -3,7 +3,6 @@ package googlebatch
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"path"
 	"strings"
@@ -12,8 +11,6 @@ import (
 	"google.golang.org/api/storage/v1"
 
 	"github.com/muster/muster/executor"
-	"github.com/muster/muster/internal/staging"
-	"github.com/muster/muster/internal/summary"
 )
 
 // plannedRun stands for the run in a Plan, which must be the same each time.
@@ -139,25 +136,4 @@ func (b *backend) abandon(ctx context.Context, d *draft) {
 	if err := b.workspace(d.id, d.work).discard(ctx); err != nil && !isAbsent(err) {
 		b.opts.Logger.WarnContext(ctx, "the files of a job that was not submitted stay in WorkBucket", "id", d.id, "error", err)
 	}
-}
-
-func (b *backend) Summary(ctx context.Context, id executor.ID) (summary.Summary, error) {
-	v, err := b.readOrExpect(ctx, id)
-	if err != nil {
-		return summary.Summary{}, err
-	}
-	s := summary.Summary{Command: v.Command, Dir: string(v.Dir)}
-	if v.Work == nil {
-		return s, nil
-	}
-	m, err := b.workspace(v.id, v.Work).manifest(ctx)
-	if err != nil {
-		return s, fmt.Errorf("reading the job's list of files: %w", err)
-	}
-	_, index := id.Split()
-	if position, isTask := v.position(index); isTask {
-		s.Arguments = summary.ArgumentsIn(m.Arguments, position)
-	}
-	s.Outputs = staging.OutputsIn(m.Outputs)
-	return s, nil
 }
