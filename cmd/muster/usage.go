@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/reach"
 	"github.com/muster/muster/internal/sizing"
 	"github.com/muster/muster/resources"
 )
@@ -70,6 +71,7 @@ func (all sites) usage(ctx context.Context, names []string, f selection) (report
 		targets, err = all.resolve(ctx, names)
 	} else {
 		jobs, err = f.at(ctx, all[0])
+		measure(ctx, all[0], jobs)
 		for _, job := range jobs {
 			targets = append(targets, target{id: job.ID})
 		}
@@ -101,6 +103,38 @@ func (all sites) usage(ctx context.Context, names []string, f selection) (report
 		r.Flags = flagsFor(r.Next)
 	}
 	return reports, err
+}
+
+// sparingBackend reads what jobs have used for only a few in each poll, unless it is told that more are wanted.
+type sparingBackend interface{ WantUsage(ids []executor.ID) }
+
+// measure fills in the figures that a listing has left out. What cannot be read stays unknown, as the report then says.
+func measure(ctx context.Context, ex executor.Executor, jobs []executor.Status) {
+	var ids []executor.ID
+	var places []int
+	for i, s := range jobs {
+		if s.State.Done() && !s.Started.IsZero() && total(s.Tasks) == 0 && s.CPUTime == 0 && s.PeakMemory == 0 {
+			ids, places = append(ids, s.ID), append(places, i)
+		}
+	}
+	if len(ids) == 0 {
+		return
+	}
+	spares := false
+	_, err := ex.Status(reach.With(ctx, func(_ context.Context, backend any, _ string) error {
+		var b sparingBackend
+		if b, spares = backend.(sparingBackend); spares {
+			b.WantUsage(ids)
+		}
+		return nil
+	}), ids[0])
+	if err != nil || !spares {
+		return
+	}
+	measured, _ := ex.Status(ctx, ids...)
+	for i, s := range measured {
+		jobs[places[i]].CPUTime, jobs[places[i]].PeakMemory = s.CPUTime, s.PeakMemory
+	}
 }
 
 func flagsFor(next resources.Request) (flags []string) {
