@@ -29,13 +29,15 @@ func planners(t *testing.T) map[string]executor.Executor {
 		t.Cleanup(func() { assert.NoError(t, ex.Close()) })
 		return ex
 	}
+	cloud := batchtest.Start(t, batchtest.Config{})
 	return map[string]executor.Executor{
 		"Local":   opened(local.New(local.Options{Cores: 8, Memory: 64 * resources.GiB, GPUs: []string{"t4", "t4"}})),
 		"Slurm":   opened(slurm.New(slurm.Options{Site: unchecked, StateDir: t.TempDir(), Env: noCommands})),
 		"Torque":  opened(pbs.New(pbs.Options{Site: unchecked, StateDir: t.TempDir(), Env: noCommands, Dialect: pbs.Torque})),
 		"PBS Pro": opened(pbs.New(pbs.Options{Site: unchecked, StateDir: t.TempDir(), Env: noCommands, Dialect: pbs.Pro, GPUResource: "gpu_model"})),
 		"Google Batch": opened(googlebatch.New(googlebatch.Options{
-			Project: "project", Region: "us-central1", ClientOptions: batchtest.Start(t, batchtest.Config{}).ClientOptions(),
+			Project: "project", Region: "us-central1", ClientOptions: cloud.ClientOptions(),
+			WorkBucket: "work", StorageClientOptions: cloud.Storage("work").ClientOptions(),
 		})),
 	}
 }

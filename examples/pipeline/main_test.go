@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,7 +28,10 @@ func TestMain(m *testing.M) {
 
 func TestCtrlC(t *testing.T) {
 	t.Run("on this machine", func(t *testing.T) { interruptAndResume(t, nil) })
-	t.Run("on Slurm", func(t *testing.T) { interruptAndResume(t, slurmtest.Start(t).Env, "-slurm") })
+	t.Run("on Slurm", func(t *testing.T) {
+		lab := slurmtest.Start(t)
+		interruptAndResume(t, lab.Env, "-on", "slurm:?poll=250ms&state="+url.QueryEscape(lab.StateDir))
+	})
 }
 
 func interruptAndResume(t *testing.T, env []string, args ...string) {
@@ -47,20 +51,23 @@ func interruptAndResume(t *testing.T, env []string, args ...string) {
 	out, err := first.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, first.Start())
+	interrupted := false
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if lines.Text() == "split: succeeded" {
+		if !interrupted && strings.HasPrefix(lines.Text(), "summarize: ") {
+			interrupted = true
 			require.NoError(t, first.Process.Signal(os.Interrupt))
 		}
 	}
 	require.Error(t, first.Wait())
 	require.Contains(t, complaint.String(), "run it again")
-	before, err := os.Stat(filepath.Join(dir, "part.0"))
+	before, err := os.Stat(filepath.Join(dir, stations))
 	require.NoError(t, err)
 
 	text, err := program().CombinedOutput()
 	require.NoError(t, err, "%s", text)
-	require.Contains(t, string(text), "total: 500500\n")
-	after, err := os.Stat(filepath.Join(dir, "part.0"))
+	require.Contains(t, string(text), "total 1000 500500\n")
+	require.Equal(t, 1, strings.Count(string(text), "survey: "), "the first stage ran again")
+	after, err := os.Stat(filepath.Join(dir, stations))
 	require.NoError(t, err)
 	require.Equal(t, before.ModTime(), after.ModTime(), "the first stage ran again")
 }

@@ -2,107 +2,123 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/resources"
 )
 
-const parts = 4
+// The files in the pipeline's directory.
+const (
+	readings  = "readings.txt"
+	stations  = "stations.txt" // a name on each line
+	valid     = "valid.txt"    // the readings that are whole
+	summaries = "summaries"    // a line for each station
+	report    = "report.txt"
+)
 
-// stages returns the graph, parents first. A key gives an ID before there is a job, so it can be built in one go.
-func stages(dir string) []executor.Job {
-	stage := func(name, script string, after ...executor.Job) executor.Job {
-		job := executor.Job{
-			Key: dir + "/" + name, Name: name, Script: "set -e; " + script, Dir: dir,
-			Resources: resources.Request{Memory: 128 * resources.MiB, Walltime: 5 * time.Minute},
-		}
-		for _, parent := range after {
-			job.After = append(job.After, executor.Dependency{ID: executor.IDFor(parent.Key)})
-		}
-		return job
-	}
-	split := stage("split", fmt.Sprintf(`awk 'BEGIN { for (n = 1; n <= 1000; n++) print n > ("part." n %% %d) }'`, parts))
-	sum := stage("sum", `sleep 1; awk '{ s += $1 } END { print s }' "part.$MUSTER_TASK" >"sum.$MUSTER_TASK"`, split)
-	sum.Tasks = make([]executor.Task, parts)
-	merge := stage("merge", `awk '{ s += $1 } END { print "total:", s }' sum.*`, sum)
-	return []executor.Job{split, sum, merge}
+// pipeline makes the stages for one directory. No job has a Dir, so each runs in a fresh one with only its Inputs.
+type pipeline struct{ dir string }
+
+// file gives a job, under that path, a file or directory of the pipeline's.
+func (p pipeline) file(path string, location ...string) executor.File {
+	return executor.File{Path: path, Location: filepath.Join(p.dir, filepath.Join(location...))}
 }
 
-// run submits the whole graph and follows it. Submitting a key again finds its job, so a second run repeats nothing
-// that has succeeded or is still going. The end of ctx cancels nothing.
-func run(ctx context.Context, ex executor.Executor, dir string, out io.Writer) error {
-	jobs := stages(dir)
-	var ids []executor.ID
-	for _, job := range jobs {
-		ids = append(ids, executor.IDFor(job.Key))
+func (p pipeline) stage(name, script string) executor.Job {
+	return executor.Job{
+		Key: p.dir + "/" + name, Name: name, Script: "set -e; " + script, Env: map[string]string{"LC_ALL": "C"},
+		Resources: resources.Request{Memory: 128 * resources.MiB, Walltime: 5 * time.Minute},
 	}
-	if err := forgetFailures(ctx, ex, ids); err != nil {
-		return err
-	}
-	for _, job := range jobs {
-		if _, err := ex.Submit(ctx, job); err != nil {
-			return err
-		}
-	}
+}
 
-	var failures []error
-	for s, err := range ex.Watch(ctx, ids...) {
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "%s: %s\n", s.Name, progress(s))
-		failures = append(failures, s.Err())
+func (p pipeline) survey() executor.Job {
+	job := p.stage("survey", `awk '/^[a-z]+ [0-9]+$/' in >valid; cut -d ' ' -f 1 valid | sort -u >names`)
+	job.Inputs = []executor.File{p.file("in", readings)}
+	job.Outputs = []executor.File{p.file("valid", valid), p.file("names", stations)}
+	return job
+}
+
+// summarize sleeps, so that there is time to try Ctrl-C.
+func (p pipeline) summarize(names []string) executor.Job {
+	job := p.stage("summarize", `sleep 1; awk -v name="$1" '$1 == name { n++; sum += $2 } END { print name, n, sum }' in >out`)
+	job.Inputs = []executor.File{p.file("in", valid)} // Every task gets it, and it is sent at most once.
+	for _, name := range names {
+		job.Tasks = append(job.Tasks, executor.Task{Args: []string{name}, Outputs: []executor.File{p.file("out", summaries, name)}})
 	}
-	if err := errors.Join(failures...); err != nil {
-		return err
-	}
-	logs, err := ex.Logs(ctx, ids[len(ids)-1], executor.LogOptions{})
+	return job
+}
+
+func (p pipeline) merge() executor.Job {
+	job := p.stage("merge", `awk '{ print; n += $2; sum += $3 } END { print "total", n, sum }' in/* >out`)
+	job.Inputs, job.Outputs = []executor.File{p.file("in", summaries)}, []executor.File{p.file("out", report)}
+	return job
+}
+
+// run takes the stages in turn, since the second cannot be described until the first one's outputs are here.
+func run(ctx context.Context, ex executor.Executor, dir string, out io.Writer) error {
+	p := pipeline{dir}
+	survey, err := complete(ctx, ex, p.survey(), out)
 	if err != nil {
 		return err
 	}
-	defer logs.Close()
-	_, err = io.Copy(out, logs)
-	return err
-}
-
-// forgetFailures frees the keys of the first stage that ended badly and of those after it.
-func forgetFailures(ctx context.Context, ex executor.Executor, ids []executor.ID) error {
-	for i, id := range ids {
-		statuses, err := ex.Status(ctx, id)
-		if errors.Is(err, executor.ErrNotFound) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if statuses[0].Err() == nil {
-			continue
-		}
-		// Last first, so that an interruption here leaves the failure to be found again.
-		for _, doomed := range slices.Backward(ids[i:]) {
-			if _, err := executor.Wait(ctx, ex, doomed); err != nil && !errors.Is(err, executor.ErrNotFound) {
-				return err
-			}
-			if err := ex.Forget(ctx, doomed); err != nil {
-				return err
-			}
-		}
-		break
+	names, err := os.ReadFile(filepath.Join(dir, stations))
+	if err != nil {
+		return err
+	} else if len(names) == 0 {
+		return fmt.Errorf("%s has no readings", readings)
 	}
-	return nil
+	summarize, err := complete(ctx, ex, p.summarize(strings.Fields(string(names))), out)
+	if err != nil {
+		return err
+	}
+	merge, err := complete(ctx, ex, p.merge(), out)
+	if err != nil {
+		return err
+	}
+	result, err := os.ReadFile(filepath.Join(dir, report))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\n%s\n", result)
+	return printUsage(ctx, ex, out, survey, summarize, merge)
 }
 
-func progress(s executor.Status) string {
+// complete runs a stage and fetches its outputs. Submitting a key again finds its job, so a second run repeats nothing
+// that has succeeded or is still going. Unlike executor.Run, it cancels nothing when ctx ends.
+func complete(ctx context.Context, ex executor.Executor, job executor.Job, out io.Writer) (executor.ID, error) {
+	// Whatever keeps the status from being known will stop Submit too.
+	if earlier, err := ex.Status(ctx, executor.IDFor(job.Key)); err == nil && earlier[0].Err() != nil {
+		if err := ex.Forget(ctx, earlier[0].ID); err != nil {
+			return "", err
+		}
+	}
+	id, err := ex.Submit(ctx, job)
+	if err != nil {
+		return id, err
+	}
+	for s, err := range ex.Watch(ctx, id) {
+		if err != nil {
+			return id, err
+		}
+		if fmt.Fprintf(out, "%s: %s\n", s.Name, progress(s, len(job.Tasks))); s.Err() != nil {
+			return id, s.Err()
+		}
+	}
+	return id, executor.Fetch(ctx, ex, job, id)
+}
+
+func progress(s executor.Status, tasks int) string {
 	switch {
 	case s.Cause != "":
 		return fmt.Sprintf("%s (%s)", s.State, s.Cause)
-	case s.State == executor.Running && s.Tasks != executor.Counts{}:
-		return fmt.Sprintf("%d running, %d of %d done", s.Tasks.Running, s.Tasks.Succeeded, parts)
+	case s.State == executor.Running && tasks > 0:
+		return fmt.Sprintf("%d running, %d of %d done", s.Tasks.Running, s.Tasks.Succeeded, tasks)
 	}
 	return string(s.State)
 }

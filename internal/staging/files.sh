@@ -128,7 +128,7 @@ _m_files_sum() {
 	_m_launch_utility -v sha256sum >/dev/null || _m_files_large=+0
 	# BusyBox's find never runs an "-exec +" that stands within brackets.
 	{
-		PATH=/usr/bin:/bin:$PATH find "$1" -type f \( -size "$_m_files_large" -o -size 0 \) -exec wc -c {} + &&
-			PATH=/usr/bin:/bin:$PATH find "$1" -type f ! -size "$_m_files_large" -size +0 -exec sha256sum {} +
+		_m_launch_utility find "$1" -type f \( -size "$_m_files_large" -o -size 0 \) -exec wc -c {} + &&
+			_m_launch_utility find "$1" -type f ! -size "$_m_files_large" -size +0 -exec sha256sum {} +
 	} >"$_m_files_sums"
 }
