@@ -301,16 +301,16 @@ func TestFilesThatCannotWorkAreRefusedByName(t *testing.T) {
 	job := reading("true", l.write("in", ""), "")
 	without := l.lab.reopened()
 	require.ErrorContains(t, without.refuses(job, resources.ErrUnsupported, "Inputs"), "WorkBucket")
-	without.refuses(executor.Job{Command: job.Command, Tasks: []executor.Task{{}, {Outputs: job.Inputs}}}, resources.ErrUnsupported, "Tasks[1].Outputs")
+	_ = without.refuses(executor.Job{Command: job.Command, Tasks: []executor.Task{{}, {Outputs: job.Inputs}}}, resources.ErrUnsupported, "Tasks[1].Outputs")
 
 	nodes, bare := job, job
 	nodes.Resources.Nodes = 2
 	bare.Image, bare.Native = "debian:12", native("--no-shell")
-	l.refuses(nodes, resources.ErrUnsupported, "Inputs")
-	l.refuses(bare, resources.ErrUnsupported, "Inputs")
-	l.refuses(reading("true", "gs://No/name", ""), resources.ErrInvalid, "Inputs[0].Location")
-	l.refuses(reading("true", "gs://data/../other", ""), resources.ErrInvalid, "Inputs[0].Location")
-	l.refuses(reading("true", l.path("absent"), ""), resources.ErrInvalid, "Inputs[0]")
+	_ = l.refuses(nodes, resources.ErrUnsupported, "Inputs")
+	_ = l.refuses(bare, resources.ErrUnsupported, "Inputs")
+	_ = l.refuses(reading("true", "gs://No/name", ""), resources.ErrInvalid, "Inputs[0].Location")
+	_ = l.refuses(reading("true", "gs://data/../other", ""), resources.ErrInvalid, "Inputs[0].Location")
+	_ = l.refuses(reading("true", l.path("absent"), ""), resources.ErrInvalid, "Inputs[0]")
 	l.plan(reading("true", l.path("in"), "gs://data/out"))
 
 	for _, bucket := range []string{"gs://A", "work/a b", "work/../x", "work"} {

@@ -76,8 +76,8 @@ func (st *Storage) Put(bucket, name string, data []byte) {
 // Objects returns what a bucket holds under a prefix, by name.
 func (st *Storage) Objects(bucket, prefix string) map[string][]byte {
 	found := map[string][]byte{}
-	listed, _, _ := st.emulator.ListObjectsWithOptions(bucket, fakestorage.ListOptions{Prefix: prefix})
-	for _, attrs := range listed {
+	listed, _ := st.emulator.ListObjectsWithOptionsPaginated(bucket, fakestorage.ListOptions{Prefix: prefix})
+	for _, attrs := range listed.Objects {
 		if object, err := st.emulator.GetObject(bucket, attrs.Name); err == nil {
 			found[attrs.Name] = object.Content
 		}
