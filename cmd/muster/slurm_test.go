@@ -67,8 +67,8 @@ func tasksOnSlurm(u *user) {
 		"run --tasks - --allocations 2 --slots 2 --time 1m -- sh -c", `echo $0; [ $0 = good ]`)
 	assert.ElementsMatch(u.t, lines(u.stdin), lines(r.stdout))
 
-	array := u.write("array.sbatch", "#!/bin/sh\n#SBATCH --array=5,9\necho $SLURM_ARRAY_TASK_ID\n")
-	assert.ElementsMatch(u.t, []string{"5", "9"}, lines(u.ok("run", array)))
+	u.write("array.sbatch", "#!/bin/sh\n#SBATCH --array=5,9\necho $SLURM_ARRAY_TASK_ID\n")
+	assert.ElementsMatch(u.t, []string{"5", "9"}, lines(u.start("run array.sbatch").end().stdout))
 }
 
 func waitOnSlurm(u *user) {
