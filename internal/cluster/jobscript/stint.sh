@@ -67,6 +67,9 @@ _m_stint_load() {
 	_m_stint_loaded='' _m_command_loaded='' _m_record_named='' _m_record_seen='' _m_record_stdout='' _m_record_stderr=''
 	[ -r "$_m_run/launch.sh" ] || _m_files_exists "$_m_run/launch.sh" || return 1
 	_m_job_reset
+	# A file that is cut short must not leave the last job's command in place.
+	# shellcheck disable=SC2317
+	_m_job_start() { _m_fault 'its records in StateDir are damaged'; }
 	# shellcheck disable=SC1091
 	command . "$_m_run/launch.sh" 2>/dev/null && _m_stint_loaded=$_m_stint_job
 }
