@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-
 	"strconv"
 	"strings"
 	"sync"
