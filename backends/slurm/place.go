@@ -57,10 +57,10 @@ func (r *nativeReader) avoid(nodes []string) {
 	}
 	exclude := getopt.Option{Name: "exclude", Value: hostlist.Join(nodes), HasValue: true}
 	for _, o := range r.passed {
-		switch listed, readable := hostlist.Expand(o.Value); {
-		case o.Name == "nodelist":
+		switch listed, readable := hostlist.Expand(o.Value); o.Name {
+		case "nodelist":
 			r.contradicts(o, "AvoidNodes", slices.ContainsFunc(listed, func(node string) bool { return slices.Contains(nodes, node) }))
-		case o.Name == "exclude":
+		case "exclude":
 			r.contradicts(o, "AvoidNodes", !readable)
 			exclude.Value = hostlist.Join(slices.Concat(nodes, listed))
 		}

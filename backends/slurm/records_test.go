@@ -22,9 +22,9 @@ type unseen struct {
 	records string // the directory in which its script writes
 }
 
-func (r *rig) runUnseen(key string, exitCode int) unseen {
+func (r *rig) runUnseen(key string) unseen {
 	r.t.Helper()
-	job := r.counted(key, fmt.Sprintf(`printf '%%s\n' "$SLURM_JOB_ID" "${MUSTER_HOSTFILE%%/*}" >%s.where; echo output; exit %d`, key, exitCode))
+	job := r.counted(key, fmt.Sprintf(`printf '%%s\n' "$SLURM_JOB_ID" "${MUSTER_HOSTFILE%%/*}" >%s.where; echo output; exit 3`, key))
 	id := r.submit(job)
 	r.eventually(key+" runs", func() bool { return len(r.lines(key+".where")) == 2 })
 	where := r.lines(key + ".where")
@@ -75,10 +75,10 @@ count=$#; for word; do [ $((count -= 1)) = 0 ] || set -- "$@" "$word"; shift; do
 func TestEachRecordTruncated(t *testing.T) {
 	t.Parallel()
 	r := sharedRig(t)
-	names := filesIn(t, r.runUnseen("sample", 3).records)
+	names := filesIn(t, r.runUnseen("sample").records)
 	require.Contains(t, names, "0.verdict")
 	for i, name := range names {
-		u := r.runUnseen(fmt.Sprint("job", i), 3)
+		u := r.runUnseen(fmt.Sprint("job", i))
 		path := filepath.Join(u.records, name)
 		info, err := os.Stat(path)
 		require.NoError(t, err)
@@ -101,7 +101,7 @@ func TestEachRecordTruncated(t *testing.T) {
 
 func TestVerdictTruncatedAndJobPurged(t *testing.T) {
 	onSharedAccountsAndWithout(t, []string{quickPurge}, func(t *testing.T, r *rig) {
-		u := r.runUnseen("runs", 3)
+		u := r.runUnseen("runs")
 		require.NoError(t, os.Truncate(filepath.Join(u.records, "0.verdict"), 0))
 		r.awaitPurge(u.number)
 		want := outcome{executor.Failed, executor.Lost, -1}

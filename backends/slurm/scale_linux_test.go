@@ -37,7 +37,7 @@ func TestFinishedJobsCostNothing(t *testing.T) {
 
 // fillStateDir runs one job, and copies the records that tell its outcome for the others.
 func (r *rig) fillStateDir(jobs int) {
-	model := r.runUnseen("model", 3)
+	model := r.runUnseen("model")
 	home, nonce := filepath.Split(model.records)
 	intent, err := os.ReadFile(filepath.Join(home, "intent"))
 	require.NoError(r.t, err)

@@ -289,7 +289,7 @@ func TestFailingAllocationsAreExplainedAndSpacedOut(t *testing.T) {
 }
 
 func TestAPoolWorksOnWhileTheSchedulerIsDown(t *testing.T) {
-	simulatePool(t, site{}, poolOf(1, 2), func(t *testing.T, r *rig) {
+	simulatePool(t, site{}, poolOf(1, 2), func(_ *testing.T, r *rig) {
 		r.allSucceed(r.submit(sized("first", 1)))
 		r.Change(func(s *site) { s.Down = true })
 		r.allSucceed(r.submitSized("job", 10, one)...)
@@ -315,7 +315,7 @@ func TestTwoClientsShareAPool(t *testing.T) {
 }
 
 func TestAPurgedSeatIsUsedAgain(t *testing.T) {
-	simulatePool(t, site{}, poolOf(1, 1), func(t *testing.T, r *rig) {
+	simulatePool(t, site{}, poolOf(1, 1), func(_ *testing.T, r *rig) {
 		r.allSucceed(r.submit(sized("first", 1)))
 		time.Sleep(time.Hour)
 		r.Purge(0)

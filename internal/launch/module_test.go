@@ -32,7 +32,7 @@ func TestModuleLoadWorks(t *testing.T) {
 				[]byte(`[ -z "$SLURM_NODELIST" ] || return; . `+sh.Quote(start)+"; export MODULEPATH="+sh.Quote(dir+"/modules")), 0o600))
 			bash := func(env []string, args ...string) string {
 				cmd := exec.CommandContext(t.Context(), "bash", append([]string{"-c"}, args...)...)
-				cmd.Env = append(env, "PATH=/usr/bin:/bin", "HOME="+dir, "MUSTER_FAULT_FILE="+dir+"/fault")
+				cmd.Env = append([]string{"PATH=/usr/bin:/bin", "HOME=" + dir, "MUSTER_FAULT_FILE=" + dir + "/fault"}, env...)
 				out, err := cmd.Output()
 				fault, _ := os.ReadFile(dir + "/fault")
 				require.NoError(t, err, "%s", fault)

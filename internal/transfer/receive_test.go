@@ -83,7 +83,7 @@ func TestWhatIsFetchedIsChecked(t *testing.T) {
 		"changed":    {archive(sums, "0/out/", "0/out/a=one", "0/out/b=TWO"), "not what the job left", "before"},
 		"purged":     {archive(sums, "0/out/", "0/out/a=one"), "not all there", "before"},
 		"cut":        {whole[:bytes.Index(whole, []byte("two"))+1], "unexpected EOF", "before"},
-		"cut neatly": {whole[:bytes.Index(whole, []byte("0/out/b"))], "not all there", "before"},
+		"cut neatly": {bytes.Split(whole, []byte("0/out/b"))[0], "not all there", "before"},
 	} {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "b"), []byte("before"), 0o600))

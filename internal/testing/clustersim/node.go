@@ -164,7 +164,7 @@ func (n *node) main() int {
 		return unopened
 	}
 	var readable bool
-	if n.intent, readable = n.readIntent(n.run); !readable || !(n.has("launch.sh") || n.has("run.sh")) || n.has(n.own("claim")) {
+	if n.intent, readable = n.readIntent(n.run); !readable || (!n.has("launch.sh") && !n.has("run.sh")) || n.has(n.own("claim")) {
 		return jobscript.ExitNothingToDo
 	}
 	if n.intent.Kind == "resume" && n.unit > 0 {

@@ -231,7 +231,7 @@ func (c *Cluster) end(how Ending, ids []string) {
 		named[id] = true
 	}
 	for _, j := range c.jobs {
-		if j.forgotten || !j.row.Alive() || !(named[j.row.ID] || named[j.row.SubmissionID]) {
+		if j.forgotten || !j.row.Alive() || (!named[j.row.ID] && !named[j.row.SubmissionID]) {
 			continue
 		}
 		if j.stop != nil && !how.CutOff {

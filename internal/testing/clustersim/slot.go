@@ -148,12 +148,16 @@ func (s *slot) runTask() bool {
 	if s.has(output) {
 		wrote, s.place, s.unarchived = 2, s.place+1, append(s.unarchived, output)
 	}
-	return s.note("E %d %d %d %s %d", task, now(), code, why, wrote) && s.archive()
+	noted := s.note("E %d %d %d %s %d", task, now(), code, why, wrote)
+	if noted {
+		s.archive()
+	}
+	return noted
 }
 
-func (s *slot) archive() bool {
+func (s *slot) archive() {
 	if len(s.unarchived) < archiveWhen {
-		return true
+		return
 	}
 	for _, name := range s.unarchived {
 		at, text := len(s.text(s.run+"/"+s.name+".archive")), s.text(s.run+"/"+name)
@@ -162,5 +166,4 @@ func (s *slot) archive() bool {
 		}
 	}
 	s.unarchived = nil
-	return true
 }
