@@ -17,12 +17,8 @@ import (
 // handPace is for looks at the allocations' journals, which cost one call each.
 var handPace = backoff.Pace{Min: 10 * time.Millisecond, Max: time.Second}
 
-const (
-	// restPerAllocation keeps those calls below 200 a second.
-	restPerAllocation = 5 * time.Millisecond
-	// mostWork is how many ready units one decision looks at, beyond those that the allocations could run at once.
-	mostWork = 2048
-)
+// restPerAllocation keeps those calls below 200 a second.
+const restPerAllocation = 5 * time.Millisecond
 
 // dispatcher gives a pool's allocations the jobs that this process knows of. While there are any, one goroutine hands
 // them out, through files alone, and another tends the seats. So a scheduler that hangs holds up no job.
@@ -157,9 +153,14 @@ func (d *dispatcher) hand(ctx context.Context, l *record.Loaded, last bool) erro
 				a.Handouts.Left = a.Resources.Walltime
 			}
 		}
+		// Looking through all the work is dear, and for full allocations only the oldest can matter.
+		most := 1
+		if d.planner.HasRoom(time.Now(), handoutsOf(open)) {
+			most = d.mostWork()
+		}
 		var given []*record.Job
 		var outs []record.Handout
-		for i, out := range d.planner.Plan(time.Now(), d.work(l, open), handoutsOf(open)) {
+		for i, out := range d.planner.Plan(time.Now(), d.work(l, open, most), handoutsOf(open)) {
 			if len(out.Stints) > 0 || out.Reserves != nil || out.Closes {
 				given, outs, d.busyAt = append(given, open[i]), append(outs, out), time.Now()
 			}
@@ -218,8 +219,11 @@ func timeTaken(l *record.Loaded, s *record.Stint) (units int, took time.Duration
 	return units, took
 }
 
-// work returns the units that are ready, and that none of those allocations is about to run.
-func (d *dispatcher) work(l *record.Loaded, allocations []*record.Job) (work []dispatch.Work) {
+// mostWork is how many ready units one decision looks at.
+func (d *dispatcher) mostWork() int { return 2048 + d.pool.Allocations*d.pool.Capacity.Cores }
+
+// work returns the oldest units that are ready, and that none of those allocations is about to run.
+func (d *dispatcher) work(l *record.Loaded, allocations []*record.Job, most int) (work []dispatch.Work) {
 	handed := map[record.PooledUnit]bool{}
 	for _, a := range allocations {
 		for _, s := range a.Handouts.Open {
@@ -228,7 +232,6 @@ func (d *dispatcher) work(l *record.Loaded, allocations []*record.Job) (work []d
 			}
 		}
 	}
-	most := mostWork + d.pool.Allocations*d.pool.Capacity.Cores
 	for _, id := range d.jobs {
 		j := l.Known(id)
 		if j == nil || !j.Followed || j.Done() || j.Purged || j.Cancel != nil || !l.MayBegin(j) {

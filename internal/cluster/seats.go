@@ -204,7 +204,7 @@ func (d *dispatcher) consider(ctx context.Context, l *record.Loaded, r *round, l
 		return c, err
 	}
 	now, live, waiting := time.Now(), d.allocations(l, started), d.allocations(l, func(a *record.Job) bool { return queued(a) && a.Cancel == nil })
-	work := d.work(l, live)
+	work := d.work(l, live, d.mostWork())
 	if len(work) == 0 {
 		d.workSince, d.calmSince = time.Time{}, cmp.Or(d.calmSince, now)
 	} else {

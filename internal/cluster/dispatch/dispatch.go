@@ -89,6 +89,11 @@ func (r *room) takes(w Work) bool {
 	return r.inTime(w) && r.free.Holds(w.Share) && w.Share.GPUs <= len(r.devices)
 }
 
+// HasRoom reports whether one of the allocations has a core to spare.
+func (p *Planner) HasRoom(now time.Time, allocations []*record.Handouts) bool {
+	return slices.ContainsFunc(allocations, func(h *record.Handouts) bool { return p.roomOf(h, now).free.Cores > 0 })
+}
+
 // Plan returns a hand-out for each allocation, of which some may be empty. The work comes oldest first.
 func (p *Planner) Plan(now time.Time, work []Work, allocations []*record.Handouts) []record.Handout {
 	rooms, counts := make([]*room, len(allocations)), map[*record.Handouts]int{}

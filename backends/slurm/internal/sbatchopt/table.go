@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/internal/getopt"
@@ -39,8 +40,15 @@ const (
 
 // Sbatch returns the options of sbatch.
 func Sbatch() getopt.Table {
-	return table("sbatch", everywhere, sbatchAndSalloc, sbatchAndSrun, sbatchAlone)
+	t := sbatch()
+	t.Defs = slices.Clone(t.Defs)
+	return t
 }
+
+// sbatch is built once, since every Submit reads it.
+var sbatch = sync.OnceValue(func() getopt.Table {
+	return table("sbatch", everywhere, sbatchAndSalloc, sbatchAndSrun, sbatchAlone)
+})
 
 // Salloc returns the options of salloc.
 func Salloc() getopt.Table {
@@ -103,7 +111,7 @@ func In(site release.Release, t getopt.Table) getopt.Table {
 // however it was spelt: "-pgpu", "--part gpu" and "--partition=gpu" are all "partition". A long option that sbatch lacks passes,
 // marked Unknown, as it may be a plugin's. The errors are *resources.Error, whose Field is the option or empty.
 func Parse(args []string) ([]getopt.Option, error) {
-	options, errs := Sbatch().Only(args)
+	options, errs := sbatch().Only(args)
 	return Canonical(options), errors.Join(errs...)
 }
 
