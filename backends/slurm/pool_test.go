@@ -181,9 +181,11 @@ func TestPooledJobWhoseShellIsKilledIsLostAlone(t *testing.T) {
 		r := pooledRig(t, shell, poolOf(1, 2))
 		neighbour := r.submit(pooled(r.script("await go")))
 		r.until(neighbour, running)
-		r.ends(r.submit(pooled(r.script("kill -KILL $PPID"))), outcome{executor.Failed, executor.Lost, -1})
+		killer := r.script(`until [ -e "${MUSTER_FAULT_FILE%/*}/0.usage" ]; do sleep 0.2; done; kill -KILL $PPID; await go; touch survived`)
+		r.ends(r.submit(pooled(killer)), outcome{executor.Failed, executor.Lost, -1})
 		r.touch("go")
-		r.ends(neighbour, success)
+		r.awaitNativeEnd(r.ends(neighbour, success).NativeIDs[0])
+		assert.NoFileExists(t, filepath.Join(r.dir, "survived"))
 	})
 }
 

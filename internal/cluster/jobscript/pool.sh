@@ -80,5 +80,7 @@ _m_pool_check() {
 	# The scheduler signals one process after another, so this shell's turn may be yet to come.
 	*) [ -n "$_m_pool_stopping" ] || _m_clock_nap 2000 ;;
 	esac
-	[ -n "$_m_pool_stopping" ] || _m_pool_note K "$1"
+	[ -z "$_m_pool_stopping" ] || return 0
+	{ read -r _m_pool_rest <"$_m_run/claims/child.$1" && kill -KILL "-$_m_pool_rest"; } 2>/dev/null
+	_m_pool_note K "$1"
 }

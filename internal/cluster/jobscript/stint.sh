@@ -3,8 +3,8 @@
 # it would as a job of the scheduler's. A unit that is passed over stays unclaimed, and is handed out again.
 #
 # Reads: _m_cannot_record _m_cpu _m_granted _m_id _m_jobs _m_kills_are_ours _m_kind _m_list _m_megabytes _m_newline
-#        _m_nonce _m_now _m_path _m_peak _m_redirects _m_runner_bell _m_runner_count _m_runner_stopping _m_setup
-#        _m_usable _m_usage_time _m_work_left
+#        _m_nonce _m_now _m_path _m_peak _m_redirects _m_runner_count _m_runner_stopping _m_setup _m_usable
+#        _m_usage_time _m_work_left _m_child
 # Sets:  _m_cause _m_code _m_command_loaded _m_deadline _m_delivered _m_files_kept _m_latest _m_lines _m_missing
 #        _m_nodes _m_number _m_pool_journal _m_record_named _m_record_seen _m_record_stderr _m_record_stdout _m_run
 #        _m_runner_deadline _m_runner_kill_at _m_runner_message _m_runner_why _m_runner_wish _m_state _m_task
@@ -18,7 +18,7 @@ _m_stint_main() {
 	_m_command_take_context "$1" "$2" "$3" "$4"
 	_m_runner_start _m_stint_tend
 	_m_stint_number=$5 _m_stint_memory=$8 _m_stint_until=$((_m_now + _m_stint_patience)) _m_stint_litter='' _m_stint_result=0
-	_m_pool_journal=$_m_run/stints _m_stint_adjustment=''
+	_m_pool_journal=$_m_run/stints _m_stint_adjustment='' _m_stint_child=$_m_id/$_m_nonce/claims/child.$5
 	export MUSTER_HOSTFILE="$_m_run/$_m_unit.hosts"
 	_m_stint_describe_holder
 	_m_stint_narrow "$6" "${10}"
@@ -108,7 +108,12 @@ _m_stint_be_unit() {
 }
 
 _m_stint_tend() {
-	[ -n "$_m_stint_tended" ] || _m_record_announce begun
+	if [ -z "$_m_stint_tended" ]; then
+		_m_record_announce begun
+		# If this shell is killed, the allocation must end the command before its share goes to another.
+		{ echo "$_m_child" >"$_m_jobs/$_m_stint_child"; } 2>/dev/null
+		_m_stint_litter="$_m_stint_litter $_m_stint_child"
+	fi
 	_m_stint_tended=1
 	if [ "$_m_stint_more" -gt 0 ] && [ "$_m_now" -ge "$_m_stint_until" ]; then _m_pool_note D "$_m_stint_number" && _m_stint_more=0; fi
 	if [ -n "$_m_stint_in_setup" ] && [ -s "$_m_run/$_m_unit.deadline" ] && read -r _m_stint_line <"$_m_run/$_m_unit.deadline"; then
