@@ -65,6 +65,7 @@ func (b *backend) draft(ctx context.Context, checked executor.CheckedJob) (*draf
 	job := d.job
 	var limits Limits
 	if d.Tasks > 0 {
+		var err error
 		if limits, err = b.site.limits.Get(ctx); err != nil {
 			limits = *b.site.defaultLimits.Load()
 			d.notes = append(d.notes, fmt.Sprintf("the site's limits on arrays are taken to be the defaults: %v", err))
