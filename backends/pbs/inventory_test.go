@@ -44,7 +44,7 @@ func TestInventoryOfTheRealServers(t *testing.T) {
 
 		q := queueNamed(t, inv, map[Dialect]string{Torque: "batch", Pro: "workq"}[d])
 		assert.True(t, q.Default)
-		want := resources.NodeType{Name: "gpu2", Count: 1, Cores: 8, Memory: 16 * resources.GiB, GPUs: map[string]int{"gtxtitan": 4}}
+		want := resources.NodeType{Name: "gpu2", Names: []string{"gpu2"}, Count: 1, Cores: 8, Memory: 16 * resources.GiB, GPUs: map[string]int{"gtxtitan": 4}}
 		if d == Torque {
 			want.Memory, want.GPUs, want.Features = 24681188*resources.KiB, map[string]int{"": 4}, []string{"docker", "gtxtitan"}
 		}
