@@ -13,7 +13,7 @@ func TestContainers(t *testing.T) {
 	t.Parallel()
 	apptainer := containertest.NewApptainer(t)
 	r := ownRig(t)
-	r.opts.Site.Setup = apptainer.Setup()
+	r.opts.Site.Setup, r.opts.StateDir = apptainer.Setup(), containertest.TempDir(t)
 	subject := containertest.Subject{Executor: r.ex(), Image: apptainer.SIF, Missing: "/no/such/image.sif"}
 	subject.Check(t)
 

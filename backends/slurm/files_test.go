@@ -2,6 +2,7 @@ package slurm_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -153,7 +154,11 @@ func TestATransferThatFails(t *testing.T) {
 	require.ErrorIs(t, err, executor.ErrUnavailable)
 	left, _ := os.ReadDir(here)
 	assert.Len(t, left, 1)
-	require.NoError(t, executor.Fetch(f.ctx(), ex, job))
+	f.eventually("the cut link is noticed and made again", func() bool {
+		err = executor.Fetch(f.ctx(), ex, job)
+		return !errors.Is(err, executor.ErrUnavailable)
+	})
+	require.NoError(t, err)
 	sameFile(t, in, out)
 
 	kept, _ := filepath.Glob(filepath.Join(f.opts.StateDir, "default", string(id), "*", "work", "0", "out"))

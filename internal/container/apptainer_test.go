@@ -18,7 +18,7 @@ import (
 // open returns a local executor with two GPUs that do not exist.
 func open(t *testing.T, site executor.Site) executor.Executor {
 	t.Helper()
-	ex, err := local.New(local.Options{Site: site, Cores: 8, GPUs: []string{"t4", "t4"}})
+	ex, err := local.New(local.Options{Site: site, StateDir: containertest.TempDir(t), Cores: 8, GPUs: []string{"t4", "t4"}})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, ex.Close()) })
 	return ex

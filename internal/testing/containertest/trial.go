@@ -3,6 +3,7 @@ package containertest
 import (
 	"context"
 	"io"
+	"os"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/internal/testing/leftover"
 )
 
@@ -117,3 +119,12 @@ func (c *Trial) Gone(mark string) {
 
 // Marked returns the processes that have the mark in their arguments.
 func Marked(mark string) []leftover.Process { return leftover.Processes("cmdline", mark) }
+
+// TempDir returns a directory whose path is not in /dev, where Apptainer mounts nothing. TMPDIR may be /dev/shm.
+func TempDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("/tmp", "containertest")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = host.RemoveAll(dir) })
+	return dir
+}
