@@ -26,7 +26,7 @@ var checks = map[string]func(*Trial){
 }
 
 func checkFiles(c *Trial) {
-	here := TempDir(c)
+	here := TempDir(c.T)
 	job := c.Shell(`cat shared own >out; ! echo 2>/dev/null >>own`)
 	for _, name := range []string{"shared", "0", "1"} {
 		require.NoError(c, os.WriteFile(filepath.Join(here, name), []byte(name), 0o600))
