@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
 	"github.com/muster/muster/internal/testing/batchtest"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func suite(open func(executor.Site) (executor.Executor, error)) executortest.Suite {
@@ -28,14 +29,16 @@ func suite(open func(executor.Site) (executor.Executor, error)) executortest.Sui
 func TestConformance(t *testing.T) {
 	needProcesses(t)
 	server := batchtest.Start(t, batchtest.Config{EmptyPages: true, DeleteDelay: 100 * time.Millisecond})
-	executortest.Conformance(t, suite(func(site executor.Site) (executor.Executor, error) {
+	s := suite(func(site executor.Site) (executor.Executor, error) {
 		conn := server.Dial()
 		ex, err := googlebatch.New(googlebatch.Options{
 			Site: site, Project: batchtest.Project, Region: region, Poll: poll, LogReads: logReads,
 			ClientOptions: []option.ClientOption{option.WithGRPCConn(conn)},
 		})
 		return connected{ex, conn}, err
-	}))
+	})
+	s.LifeCycleOnly = !testtool.Long() // The next test has the other tier.
+	executortest.Conformance(t, s)
 }
 
 func TestConformanceWithAWorkBucket(t *testing.T) {

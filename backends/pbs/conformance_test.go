@@ -30,7 +30,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestUsage(t *testing.T) {
-	everywhere(t, func(s *site) {
+	dearly(t, func(s *site) {
 		ex, err := pbs.New(s.opts)
 		require.NoError(s.T, err)
 		defer ex.Close()

@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/backends/pbs"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/testing/pbslab"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -37,8 +38,13 @@ type site struct {
 // onStandIns runs the test in both dialects.
 func onStandIns(t *testing.T, opts pbslab.Options, test func(*site)) {
 	t.Helper()
+	onDialects(t, []string{pbslab.Torque, pbslab.Pro}, opts, test)
+}
+
+func onDialects(t *testing.T, dialects []string, opts pbslab.Options, test func(*site)) {
+	t.Helper()
 	t.Parallel()
-	for _, dialect := range []string{pbslab.Torque, pbslab.Pro} {
+	for _, dialect := range dialects {
 		t.Run(dialect, func(t *testing.T) {
 			t.Parallel()
 			s, opts := &site{T: t, dir: t.TempDir(), patience: 2 * time.Minute}, opts
@@ -54,6 +60,13 @@ func onStandIns(t *testing.T, opts pbslab.Options, test func(*site)) {
 func everywhere(t *testing.T, test func(*site)) {
 	t.Helper()
 	onStandIns(t, pbslab.Options{}, test)
+	onRealServer(t, test)
+}
+
+// dearly is everywhere for a test of code that the dialects share. Only a long run has it on both stand-ins.
+func dearly(t *testing.T, test func(*site)) {
+	t.Helper()
+	onDialects(t, testtool.Size([]string{pbslab.Pro}, []string{pbslab.Torque, pbslab.Pro}), pbslab.Options{}, test)
 	onRealServer(t, test)
 }
 

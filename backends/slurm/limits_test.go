@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/testing/slurmlab"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -123,7 +124,7 @@ func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 	unchecked := r.open()
 
 	var started, refused int
-	for range 400 {
+	for range testtool.Size(80, 400) {
 		request := resources.Request{
 			Nodes: 1 + rng.IntN(3)/2, PPN: []int{1, 2, 2, 4, 8}[rng.IntN(5)], Memory: []resources.Bytes{1000, 2000, 3000}[rng.IntN(3)] * resources.MiB,
 			Walltime: []time.Duration{10, 10, 30, 31, 60, 90, 200}[rng.IntN(7)] * time.Minute,
@@ -151,7 +152,7 @@ func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 		require.Eventually(t, func() bool { return r.run("squeue", "-ah") == "" }, patience, 5*time.Millisecond)
 	}
 	t.Logf("Slurm started %d and refused %d", started, refused)
-	assert.Greater(t, min(started, refused), 60)
+	assert.Greater(t, min(started, refused), testtool.Size(10, 60))
 }
 
 func TestQualityOfService(t *testing.T) {
@@ -196,8 +197,9 @@ func TestWorkFitsTheLimitOnQueuedJobs(t *testing.T) {
 	r := limitedRig(t, slurmlab.Config{})
 	r.enrol("MaxSubmitJobs=4 MaxWall=60")
 
-	sweep := executor.Job{Command: []string{"true"}, Tasks: make([]executor.Task, 10_000), Resources: resources.Request{Walltime: 5 * time.Minute}}
-	assert.Equal(t, executor.Counts{Succeeded: 10_000}, r.ends(r.submit(sweep), success).Tasks)
+	tasks := testtool.Size(1000, 10_000)
+	sweep := executor.Job{Command: []string{"true"}, Tasks: make([]executor.Task, tasks), Resources: resources.Request{Walltime: 5 * time.Minute}}
+	assert.Equal(t, executor.Counts{Succeeded: tasks}, r.ends(r.submit(sweep), success).Tasks)
 	r.settle()
 
 	turns := r.script(`[ "$MUSTER_RESUME" = 5 ] || exit 75`)

@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/backends/slurm"
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -171,7 +172,7 @@ func TestParseScriptAgreesWithSbatch(t *testing.T) {
 	}
 	rounds, _ := strconv.Atoi(os.Getenv("MUSTER_TEST_HEADERS"))
 	rng := rand.New(rand.NewPCG(9, 9))
-	for range cmp.Or(rounds, 60) {
+	for range cmp.Or(rounds, testtool.Size(15, 60)) {
 		script := sbatchScript(randomHeader(rng))
 		_, err := slurm.ParseScript(script)
 		require.NoError(t, err, script)

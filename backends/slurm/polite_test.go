@@ -14,13 +14,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func TestThousandWaitersCostWhatOneDoes(t *testing.T) {
 	t.Parallel()
 	crowd := ownRig(t)
 	crowd.opts.Poll = time.Second
-	ids := make([]executor.ID, 1000)
+	ids := make([]executor.ID, testtool.Size(200, 1000))
 	ex, job := crowd.open(), native(crowd.script("true"), "--hold")
 	var submits errgroup.Group
 	for i := range ids {

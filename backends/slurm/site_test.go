@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -132,7 +133,7 @@ func TestRefusesExactlyWhatSlurmCannotStart(t *testing.T) {
 
 	rng := rand.New(rand.NewPCG(1, 2))
 	var started, refused int
-	for range 300 {
+	for range testtool.Size(60, 300) {
 		job := needing([]string{"cpu", "gpu", "mixed", "small", "wide"}[rng.IntN(5)], randomRequest(rng))
 		plan, err := unchecked.Plan(t.Context(), job)
 		require.NoError(t, err)
@@ -146,8 +147,8 @@ func TestRefusesExactlyWhatSlurmCannotStart(t *testing.T) {
 			continue
 		}
 		started++
-		require.Eventually(t, func() bool { return r.run("squeue", "-h") == "" }, patience, 5*time.Millisecond)
+		require.Eventually(t, func() bool { return r.run("squeue", "-h") == "" }, patience, 50*time.Millisecond)
 	}
 	t.Logf("Slurm started %d and refused %d", started, refused)
-	assert.Greater(t, min(started, refused), 75)
+	assert.Greater(t, min(started, refused), testtool.Size(10, 75))
 }

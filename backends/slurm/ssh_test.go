@@ -66,8 +66,9 @@ func TestSSHConformance(t *testing.T) {
 			InheritEnv: true, OutputFiles: true, MultiNode: true, Ranks: true, EachRank: true,
 			Tasks: true, After: true, Resume: true, Grace: true, Signal: true, Files: true,
 		},
-		Dir:     nfslab.Dir(),
-		Timeout: patience,
+		Dir:           nfslab.Dir(),
+		LifeCycleOnly: !testtool.Long(),
+		Timeout:       patience,
 	})
 }
 

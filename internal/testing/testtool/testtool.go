@@ -38,3 +38,14 @@ func Find(program string) (string, error) {
 	}
 	return "", fmt.Errorf("%s is not installed: %w", program, exec.ErrNotFound)
 }
+
+// Long reports whether MUSTER_TEST_LONG=1 asks for the dearest tests at their full size, for which CI has no time.
+func Long() bool { return os.Getenv("MUSTER_TEST_LONG") == "1" }
+
+// Size returns the usual value, or the other in a [Long] run.
+func Size[T any](usual, long T) T {
+	if Long() {
+		return long
+	}
+	return usual
+}
