@@ -1,6 +1,7 @@
 package pbs_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,6 +10,8 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/executor/executortest"
 	"github.com/muster/muster/internal/testing/loadtest"
+	"github.com/muster/muster/internal/testing/pbslab"
+	"github.com/muster/muster/internal/testing/testtool"
 )
 
 func TestConformance(t *testing.T) {
@@ -23,8 +26,10 @@ func TestConformance(t *testing.T) {
 				InheritEnv: true, OutputFiles: true, MultiNode: true, Ranks: true, EachRank: true,
 				Tasks: true, After: true, Resume: true, Grace: true, Signal: true, Files: true,
 			},
-			Dir:     s.dir,
-			Timeout: s.patience,
+			// The second tier is about the job script, which the dialects share.
+			LifeCycleOnly: strings.HasSuffix(s.Name(), "/"+pbslab.Torque) && !testtool.Long(),
+			Dir:           s.dir,
+			Timeout:       s.patience,
 		})
 	})
 }
