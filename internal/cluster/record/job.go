@@ -287,9 +287,9 @@ func (j *Job) Recorded(n int) executor.Status {
 	return s
 }
 
-// messageOf supplies the words that a node with a full disk had no room for.
+// messageOf supplies the words that a node or a client had no room for on a full disk.
 func (j *Job) messageOf(end *Record) string {
-	if end.unwritable {
+	if end.unwritable || (end.Cause == executor.NotStarted && end.Message == "") {
 		return j.CannotRecord()
 	}
 	return end.Message
