@@ -4,15 +4,29 @@
 #
 # Reads:  _m_files_work, the directory in which outputs are kept; _m_files_dir, the job's own Dir, or empty for a fresh
 #         one; _m_files_many, which is set for a pack; _m_fault and _m_launch_utility.
-# Offers: _m_files_link, _m_files_enter and _m_files_keep, which sets _m_missing.
+# Offers: _m_files_reserve, _m_files_make_reserved, _m_files_link, _m_files_enter and _m_files_keep, which sets
+#         _m_missing.
 
-_m_files_newline='
+_m_files_reserved='' _m_files_newline='
 '
 
 # _m_files_link LIST comes before the command, once for all its ranks. It may run again for a later turn.
 _m_files_link() {
 	_m_files_step='link' _m_files_first=''
 	"$1"
+}
+
+# _m_files_reserve LIST adds a task's fresh directory to those that _m_files_make_reserved makes, all with one program.
+_m_files_reserve() {
+	_m_files_step='reserve'
+	[ -n "$_m_files_dir" ] || "$1"
+}
+
+# A directory that cannot be made now is tried again as its task begins.
+_m_files_make_reserved() {
+	# shellcheck disable=SC2086 # numbers
+	[ -z "$_m_files_reserved" ] || (cd "$_m_files_work" && exec mkdir $_m_files_reserved) 2>/dev/null
+	_m_files_reserved=''
 }
 
 # _m_files_enter LIST goes to the fresh directory, if there is one. Another node may just have made it.
@@ -34,7 +48,9 @@ _m_files_keep() {
 _m_files_of() {
 	_m_files_kept=$_m_files_work/$1
 	_m_files_base=${_m_files_dir:-$_m_files_kept}
-	if [ "$_m_files_step" = link ] && [ ! -d "$_m_files_kept" ]; then
+	if [ "$_m_files_step" = reserve ]; then
+		_m_files_reserved="$_m_files_reserved $1"
+	elif [ "$_m_files_step" = link ] && [ ! -d "$_m_files_kept" ]; then
 		_m_files_first=1
 		_m_launch_utility mkdir "$_m_files_kept" 2>/dev/null || _m_fault "cannot make the job's directory $_m_files_kept"
 	fi

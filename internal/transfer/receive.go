@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -17,21 +18,32 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Making a small file costs more than filling it, so several are made at once.
+const (
+	smallFile    = 64 << 10
+	writesAtOnce = 8
 )
 
 // Receive reads one tar archive after another, and puts each output in its Location. Its sums must come before it.
 // Whatever the archives say, nothing is written elsewhere, and each file appears whole or not at all.
 func Receive(from io.Reader, outputs []*Output) error {
-	r := receiver{byName: map[string]*Output{}, bySums: map[string]*Output{}}
+	r := receiver{byName: map[string]*Output{}, bySums: map[string]*Output{}, failed: map[*Output]bool{}}
+	r.writes.SetLimit(writesAtOnce)
 	for _, o := range outputs {
 		r.byName[o.Name()], r.bySums[o.SumsName()] = o, o
 	}
-	defer r.leave()
 	in, zeros := bufio.NewReaderSize(from, 256<<10), make([]byte, block)
 	for {
 		switch next, err := in.Peek(block); {
 		case len(next) == 0 && errors.Is(err, io.EOF):
+			r.leave()
 			for _, o := range outputs {
 				r.fail(o, o.complete())
 			}
@@ -40,6 +52,7 @@ func Receive(from io.Reader, outputs []*Output) error {
 			_, _ = in.Discard(block)
 		default:
 			if err := r.readArchive(tar.NewReader(in)); err != nil {
+				r.leave()
 				return errors.Join(append(r.errs, err)...)
 			}
 		}
@@ -48,21 +61,29 @@ func Receive(from io.Reader, outputs []*Output) error {
 
 type receiver struct {
 	byName, bySums map[string]*Output
-	errs           []error
-	failed         map[*Output]bool
 
-	dir  string   // the one that root is open on
-	root *os.Root // which keeps every name and link within it
+	dir    string   // the one that root is open on
+	root   *os.Root // which keeps every name and link within it
+	writes errgroup.Group
+
+	mu     sync.Mutex
+	errs   []error
+	failed map[*Output]bool
+}
+
+func (r *receiver) hasFailed(o *Output) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failed[o]
 }
 
 // fail keeps the first error of each output, and no more than people can read.
 func (r *receiver) fail(o *Output, err error) {
 	const most = 20
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if err == nil || r.failed[o] {
 		return
-	}
-	if r.failed == nil {
-		r.failed = map[*Output]bool{}
 	}
 	if r.failed[o] = true; len(r.errs) < most {
 		r.errs = append(r.errs, fmt.Errorf("fetching %s: %w", o.Location, err))
@@ -88,7 +109,7 @@ func (r *receiver) readArchive(archive *tar.Reader) error {
 		if o.entries++; o.entries > MostEntries {
 			return fmt.Errorf("%q holds more than %d files: have the job pack them into an archive", o.Path, MostEntries)
 		}
-		if !r.failed[o] {
+		if !r.hasFailed(o) {
 			r.fail(o, r.place(o, rest, h, archive))
 		}
 	}
@@ -120,7 +141,7 @@ func (r *receiver) enter(dir string) (err error) {
 }
 
 func (r *receiver) leave() {
-	if r.root != nil {
+	if _ = r.writes.Wait(); r.root != nil {
 		r.root.Close()
 	}
 	r.dir, r.root = "", nil
@@ -145,6 +166,7 @@ func (r *receiver) place(o *Output, name string, h *tar.Header, data io.Reader) 
 		return r.replace(draft, name, r.root.Symlink(h.Linkname, draft))
 	case tar.TypeLink:
 		// tar sends a file that has several names only once.
+		_ = r.writes.Wait()
 		first, err := r.openReceived(h.Linkname)
 		if err != nil {
 			return err
@@ -188,23 +210,50 @@ func (r *receiver) replace(draft, name string, err error) error {
 }
 
 func (r *receiver) write(o *Output, name string, size int64, mode fs.FileMode, modified time.Time, data io.Reader) error {
-	if size > 16<<20 {
-		r.sweep(filepath.Dir(name))
+	if o.Certain && !o.take(strconv.FormatInt(size, 10)) {
+		data = &checkedReader{data: data, output: o, name: name, sum: sha256.New()}
 	}
+	if size > smallFile {
+		if size > 16<<20 {
+			r.sweep(filepath.Dir(name))
+		}
+		return r.put(name, mode, modified, data)
+	}
+	whole := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := whole.ReadFrom(data); err != nil {
+		return err
+	}
+	r.writes.Go(func() error {
+		r.fail(o, r.put(name, mode, modified, whole))
+		return nil
+	})
+	return nil
+}
+
+// checkedReader fails at its end unless the job has left a file with that content.
+type checkedReader struct {
+	data   io.Reader
+	output *Output
+	name   string
+	sum    hash.Hash
+}
+
+func (c *checkedReader) Read(p []byte) (int, error) {
+	n, err := c.data.Read(p)
+	if c.sum.Write(p[:n]); errors.Is(err, io.EOF) && !c.output.take(hex.EncodeToString(c.sum.Sum(nil))) {
+		err = fmt.Errorf("%q is not what the job left: it has been changed or purged since", c.name)
+	}
+	return n, err
+}
+
+func (r *receiver) put(name string, mode fs.FileMode, modified time.Time, data io.Reader) error {
 	draft := draftName(name)
-	f, err := r.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// The last flag spares package os four calls to fcntl.
+	f, err := r.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
-	checked := !o.Certain || o.take(strconv.FormatInt(size, 10))
-	to, sum := io.Writer(f), sha256.New()
-	if !checked {
-		to = io.MultiWriter(f, sum)
-	}
-	_, err = copyBuffered(to, data)
-	if err == nil && !checked && !o.take(hex.EncodeToString(sum.Sum(nil))) {
-		err = fmt.Errorf("%q is not what the job left: it has been changed or purged since", name)
-	}
+	_, err = copyBuffered(f, data)
 	if err = errors.Join(err, f.Chmod(mode), f.Close()); err == nil {
 		err = r.root.Chtimes(draft, time.Time{}, modified)
 	}

@@ -23,6 +23,7 @@ _m_slot_main() {
 
 	while _m_claims_find_work; do
 		_m_memory_count
+		[ -z "$_m_list" ] || _m_slot_make_directories
 		while [ "$_m_next" -lt "$_m_end" ] && _m_slot_may_begin; do _m_slot_run_task; done
 		_m_slot_note ''
 		_m_claims_give_back
@@ -32,6 +33,16 @@ _m_slot_main() {
 	_m_output_finish
 	_m_claims_finish
 	exit "$_m_result"
+}
+
+_m_slot_make_directories() {
+	_m_number=$_m_next
+	while [ "$_m_number" -lt "$_m_end" ]; do
+		_m_command_load_task
+		_m_files_reserve "$_m_list"
+		_m_number=$((_m_number + 1))
+	done
+	_m_files_make_reserved
 }
 
 _m_slot_open_journal() { command exec 7>>"$_m_mine.journal"; }

@@ -268,7 +268,10 @@ func (j *Job) Recorded(n int) executor.Status {
 	}
 	if u.Begun() {
 		s.State, s.Started, s.Nodes = executor.Running, latest(u.Claim.Time, j.Submitted), u.Claim.Nodes
-		s.GPUType = j.gpuType(u.Claim)
+		if s.GPUType = j.gpuType(u.Claim); u.Claim.Damaged && u.Outcome() == nil {
+			// It may be half written, and a tally keeps the earliest start that it has ever been told.
+			s.Started = latest(u.Claim.Seen, j.Submitted)
+		}
 		if u.Claim.Whole() && !SameNative(native, u.Claim.Native) {
 			native = u.Claim.Native
 		}

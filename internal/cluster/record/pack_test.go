@@ -122,3 +122,17 @@ func BenchmarkIdlePoll(b *testing.B) {
 		})
 	}
 }
+
+func TestAHalfWrittenClaimDoesNotDateTheJob(t *testing.T) {
+	submitted := time.Now().Add(-time.Minute)
+	j := NewJob(Intent{Format: Format, Kind: jobscript.Array, Tasks: 1, Submitted: submitted, Submissions: []Submission{{Elements: 1}}}, "/jobs")
+	claim := Stamp(submitted.Add(time.Second))
+	j.Units[0].Claim = parse("")
+	j.Count()
+	j.Units[0].Claim, j.Units[0].Verdict = claim, Verdict(time.Now(), executor.Succeeded, "", "")
+	j.Count()
+
+	var s executor.Status
+	j.Tally.Apply(&s, false)
+	assert.Equal(t, claim.Time, s.Started)
+}
