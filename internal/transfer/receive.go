@@ -10,7 +10,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -18,24 +17,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
-)
-
-// Making a small file costs more than filling it, so several are made at once.
-const (
-	smallFile    = 64 << 10
-	writesAtOnce = 8
 )
 
 // Receive reads one tar archive after another, and puts each output in its Location. Its sums must come before it.
 // Whatever the archives say, nothing is written elsewhere, and each file appears whole or not at all.
 func Receive(from io.Reader, outputs []*Output) error {
-	r := receiver{byName: map[string]*Output{}, bySums: map[string]*Output{}, failed: map[*Output]bool{}}
-	r.writes.SetLimit(writesAtOnce)
+	r := receiver{byName: map[string]*Output{}, bySums: map[string]*Output{}}
 	for _, o := range outputs {
 		r.byName[o.Name()], r.bySums[o.SumsName()] = o, o
 	}
@@ -61,29 +50,23 @@ func Receive(from io.Reader, outputs []*Output) error {
 
 type receiver struct {
 	byName, bySums map[string]*Output
+	errs           []error
+	failed         map[*Output]bool
 
-	dir    string   // the one that root is open on
-	root   *os.Root // which keeps every name and link within it
-	writes errgroup.Group
-
-	mu     sync.Mutex
-	errs   []error
-	failed map[*Output]bool
-}
-
-func (r *receiver) hasFailed(o *Output) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.failed[o]
+	dir  string   // the one that root is open on
+	root *os.Root // which keeps every name and link within it
+	// drafted is the output for which dir is only a draft. Its files need none of their own.
+	drafted *Output
 }
 
 // fail keeps the first error of each output, and no more than people can read.
 func (r *receiver) fail(o *Output, err error) {
 	const most = 20
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if err == nil || r.failed[o] {
 		return
+	}
+	if r.failed == nil {
+		r.failed = map[*Output]bool{}
 	}
 	if r.failed[o] = true; len(r.errs) < most {
 		r.errs = append(r.errs, fmt.Errorf("fetching %s: %w", o.Location, err))
@@ -109,7 +92,7 @@ func (r *receiver) readArchive(archive *tar.Reader) error {
 		if o.entries++; o.entries > MostEntries {
 			return fmt.Errorf("%q holds more than %d files: have the job pack them into an archive", o.Path, MostEntries)
 		}
-		if !r.hasFailed(o) {
+		if !r.failed[o] {
 			r.fail(o, r.place(o, rest, h, archive))
 		}
 	}
@@ -141,14 +124,49 @@ func (r *receiver) enter(dir string) (err error) {
 }
 
 func (r *receiver) leave() {
-	if _ = r.writes.Wait(); r.root != nil {
+	if r.root != nil {
 		r.root.Close()
 	}
-	r.dir, r.root = "", nil
+	if o := r.drafted; o != nil {
+		if err := os.Rename(r.dir, o.Location); err != nil {
+			r.fail(o, errors.Join(fmt.Errorf("%w: fetch it again", err), os.RemoveAll(r.dir)))
+		}
+	}
+	r.dir, r.root, r.drafted = "", nil, nil
+}
+
+// manyFiles is how many make it worth while to rename a new directory once, and not each of them.
+const manyFiles = 256
+
+func (r *receiver) enterDraft(o *Output) error {
+	parent, name := filepath.Split(o.Location)
+	prefix := draftPrefix + Tag(name)
+	if err := r.enter(parent); err != nil {
+		return err
+	}
+	r.sweep(".", prefix)
+	err := r.enter(filepath.Join(parent, prefix+rand.Text()))
+	if err == nil {
+		r.drafted = o
+	}
+	return err
+}
+
+// placeOf returns where an output's entries are for now.
+func (r *receiver) placeOf(o *Output) string {
+	if r.drafted == o {
+		return r.dir
+	}
+	return o.Location
 }
 
 func (r *receiver) place(o *Output, name string, h *tar.Header, data io.Reader) error {
-	dir, mode := o.Location, h.FileInfo().Mode().Perm()
+	if name == "." && h.Typeflag == tar.TypeDir && len(o.sums) >= manyFiles {
+		if _, err := os.Lstat(o.Location); errors.Is(err, fs.ErrNotExist) {
+			return r.enterDraft(o)
+		}
+	}
+	dir, mode := r.placeOf(o), h.FileInfo().Mode().Perm()
 	if name == "." && h.Typeflag != tar.TypeDir {
 		if h.Typeflag == tar.TypeSymlink {
 			return errors.New("it is only a link")
@@ -166,7 +184,6 @@ func (r *receiver) place(o *Output, name string, h *tar.Header, data io.Reader) 
 		return r.replace(draft, name, r.root.Symlink(h.Linkname, draft))
 	case tar.TypeLink:
 		// tar sends a file that has several names only once.
-		_ = r.writes.Wait()
 		first, err := r.openReceived(h.Linkname)
 		if err != nil {
 			return err
@@ -190,17 +207,23 @@ func (r *receiver) openReceived(name string) (*os.File, error) {
 	case rest == ".":
 		return os.Open(o.Location)
 	default:
-		return os.OpenInRoot(o.Location, rest)
+		return os.OpenInRoot(r.placeOf(o), rest)
 	}
 }
 
-const draftPrefix = ".muster-part-"
+// The name of a directory's draft goes on with its Tag, and that of a file's with a letter that no Tag has.
+const (
+	draftPrefix = ".muster-part-"
+	fileDraft   = "x"
+)
 
-func draftName(name string) string { return filepath.Join(filepath.Dir(name), draftPrefix+rand.Text()) }
+func draftName(name string) string {
+	return filepath.Join(filepath.Dir(name), draftPrefix+fileDraft+rand.Text())
+}
 
 // replace gives a draft its name, unless making it has failed.
 func (r *receiver) replace(draft, name string, err error) error {
-	if err == nil {
+	if err == nil && draft != name {
 		err = r.root.Rename(draft, name)
 	}
 	if err != nil {
@@ -210,50 +233,27 @@ func (r *receiver) replace(draft, name string, err error) error {
 }
 
 func (r *receiver) write(o *Output, name string, size int64, mode fs.FileMode, modified time.Time, data io.Reader) error {
-	if o.Certain && !o.take(strconv.FormatInt(size, 10)) {
-		data = &checkedReader{data: data, output: o, name: name, sum: sha256.New()}
+	if size > 16<<20 {
+		r.sweep(filepath.Dir(name), draftPrefix+fileDraft)
 	}
-	if size > smallFile {
-		if size > 16<<20 {
-			r.sweep(filepath.Dir(name))
-		}
-		return r.put(name, mode, modified, data)
+	draft := name
+	if r.drafted == nil {
+		draft = draftName(name)
 	}
-	whole := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := whole.ReadFrom(data); err != nil {
-		return err
-	}
-	r.writes.Go(func() error {
-		r.fail(o, r.put(name, mode, modified, whole))
-		return nil
-	})
-	return nil
-}
-
-// checkedReader fails at its end unless the job has left a file with that content.
-type checkedReader struct {
-	data   io.Reader
-	output *Output
-	name   string
-	sum    hash.Hash
-}
-
-func (c *checkedReader) Read(p []byte) (int, error) {
-	n, err := c.data.Read(p)
-	if c.sum.Write(p[:n]); errors.Is(err, io.EOF) && !c.output.take(hex.EncodeToString(c.sum.Sum(nil))) {
-		err = fmt.Errorf("%q is not what the job left: it has been changed or purged since", c.name)
-	}
-	return n, err
-}
-
-func (r *receiver) put(name string, mode fs.FileMode, modified time.Time, data io.Reader) error {
-	draft := draftName(name)
 	// The last flag spares package os four calls to fcntl.
 	f, err := r.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = copyBuffered(f, data)
+	checked := !o.Certain || o.take(strconv.FormatInt(size, 10))
+	to, sum := io.Writer(f), sha256.New()
+	if !checked {
+		to = io.MultiWriter(f, sum)
+	}
+	_, err = copyBuffered(to, data)
+	if err == nil && !checked && !o.take(hex.EncodeToString(sum.Sum(nil))) {
+		err = fmt.Errorf("%q is not what the job left: it has been changed or purged since", name)
+	}
 	if err = errors.Join(err, f.Chmod(mode), f.Close()); err == nil {
 		err = r.root.Chtimes(draft, time.Time{}, modified)
 	}
@@ -261,14 +261,14 @@ func (r *receiver) put(name string, mode fs.FileMode, modified time.Time, data i
 }
 
 // sweep removes the drafts that a killed process has left in a directory.
-func (r *receiver) sweep(dir string) {
+func (r *receiver) sweep(dir, prefix string) {
 	entries, _ := fs.ReadDir(r.root.FS(), filepath.ToSlash(dir))
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), draftPrefix) {
+		if !strings.HasPrefix(e.Name(), prefix) {
 			continue
 		}
 		if info, err := e.Info(); err == nil && time.Since(changeTime(info)) > 10*time.Minute {
-			_ = r.root.Remove(filepath.Join(dir, e.Name()))
+			_ = r.root.RemoveAll(filepath.Join(dir, e.Name()))
 		}
 	}
 }

@@ -96,3 +96,26 @@ func TestWhatIsFetchedIsChecked(t *testing.T) {
 		assert.Equal(t, map[string]string{"a": "one", "b": c.b}, texts(t, dir), name)
 	}
 }
+
+func TestANewDirectoryOfManyFilesHoldsOnlyWholeOnes(t *testing.T) {
+	sums, entries, want := "0."+transfer.Tag("out")+"=", []string{"0/out/"}, map[string]string{}
+	for i := range 300 {
+		text := fmt.Sprint("text ", i, ".")
+		sums += fmt.Sprintf("%x  /w/%d\n", sha256.Sum256([]byte(text)), i)
+		entries, want[fmt.Sprint("out/", i)] = append(entries, fmt.Sprintf("0/out/%d=%s", i, text)), text
+	}
+	whole := archive(append([]string{sums}, entries...)...)
+	receive := func(dir string, data []byte) error {
+		return transfer.Receive(bytes.NewReader(data), []*transfer.Output{{Path: "out", Location: dir + "/out", Certain: true}})
+	}
+
+	dir := t.TempDir()
+	require.NoError(t, receive(dir, whole))
+	assert.Equal(t, want, texts(t, dir))
+
+	dir = t.TempDir()
+	require.ErrorContains(t, receive(dir, whole[:bytes.Index(whole, []byte("text 2."))+3]), "unexpected EOF")
+	assert.Equal(t, map[string]string{"out/0": "text 0.", "out/1": "text 1."}, texts(t, dir))
+	require.NoError(t, receive(dir, whole))
+	assert.Equal(t, want, texts(t, dir))
+}

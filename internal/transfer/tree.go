@@ -13,8 +13,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // MostEntries is how many files and directories one input or output may hold.
@@ -53,7 +56,7 @@ func scan(ctx context.Context, root string, lenient bool) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.add(ctx, ".", info)
+	return t, t.add(ctx, entryOf(".", info))
 }
 
 func (t *Tree) path(name string) string {
@@ -63,32 +66,49 @@ func (t *Tree) path(name string) string {
 	return t.root + string(filepath.Separator) + filepath.FromSlash(name)
 }
 
-func (t *Tree) add(ctx context.Context, name string, info fs.FileInfo) (err error) {
-	e := entryOf(name, info)
+func (t *Tree) add(ctx context.Context, e entry) (err error) {
 	switch {
 	case len(t.entries) == MostEntries:
 		return fmt.Errorf("%s holds more than %d files: pack them into an archive", t.root, MostEntries)
 	case e.mode&fs.ModeSymlink != 0:
-		e.link, err = os.Readlink(t.path(name))
+		e.link, err = os.Readlink(t.path(e.name))
 	case e.mode.IsRegular() || e.mode.IsDir():
 	case t.lenient:
 		return nil
 	default:
-		return fmt.Errorf("%s is neither a file, a directory nor a link", t.path(name))
+		return fmt.Errorf("%s is neither a file, a directory nor a link", t.path(e.name))
 	}
 	if t.entries = append(t.entries, e); !e.mode.IsDir() {
 		return err
 	}
-	children, err := os.ReadDir(t.path(name))
-	for _, child := range children {
-		if info, err = child.Info(); err == nil {
-			err = t.add(ctx, path.Join(name, child.Name()), info)
-		}
-		if err != nil {
-			return err
-		}
+	children, err := t.childrenOf(e.name)
+	t.entries = slices.Grow(t.entries, len(children))
+	for i := 0; i < len(children) && err == nil; i++ {
+		err = t.add(ctx, children[i])
 	}
 	return errors.Join(err, ctx.Err())
+}
+
+// childrenOf asks about several parts of a large directory at once.
+func (t *Tree) childrenOf(name string) ([]entry, error) {
+	const part, partsAtOnce = 256, 8
+	listed, err := os.ReadDir(t.path(name))
+	children := make([]entry, len(listed))
+	var asking errgroup.Group
+	asking.SetLimit(partsAtOnce)
+	for from := 0; from < len(listed); from += part {
+		asking.Go(func() error {
+			for i := from; i < min(from+part, len(listed)); i++ {
+				info, err := listed[i].Info()
+				if err != nil {
+					return err
+				}
+				children[i] = entryOf(path.Join(name, listed[i].Name()), info)
+			}
+			return nil
+		})
+	}
+	return children, errors.Join(err, asking.Wait())
 }
 
 // Entries returns how many files, links and directories the tree has.
