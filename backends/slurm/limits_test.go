@@ -88,7 +88,7 @@ func randomLimits(rng *rand.Rand, choices ...string) string {
 func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 	t.Parallel()
 	r := limitedRig(t, slurmlab.Config{Conf: []string{
-		"PartitionName=own Nodes=g[1-2] MaxTime=60", "PartitionName=listed Nodes=c[1-2] AllowAccounts=a0,a1,a2 DenyQos=q0,q1",
+		"PartitionName=own Nodes=g[1-2] MaxTime=60", "PartitionName=listed Nodes=c[1-2]",
 		"PartitionName=staff Nodes=c[1-2] AllowGroups=daemon",
 	}})
 	name, asUser := r.beOrdinary()
@@ -114,6 +114,8 @@ func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 		return strings.Contains(r.run("scontrol", "-o", "show", "assoc_mgr", "users="+name, "flags=assoc"), "Account=closed UserName="+name)
 	})
 	r.run("scontrol", "update", "partition=own", "qos=partition")
+	// Newer controllers do not start with a partition that names a QOS which does not exist yet.
+	r.run("scontrol", "update", "partition=listed", "AllowAccounts=a0,a1,a2", "DenyQos=q0,q1")
 
 	inv, err := r.open().Inventory(r.ctx())
 	require.NoError(t, err)

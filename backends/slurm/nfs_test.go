@@ -273,6 +273,24 @@ func BenchmarkNFSFollowingALog(b *testing.B) {
 	}
 }
 
+func BenchmarkNFSWarmPool(b *testing.B) {
+	r := nfsRig(b)
+	r.opts.Poll, r.opts.Site.Pool = 0, poolOf(1, 2)
+	r.opts.Site.Pool.Idle = time.Minute
+	job := pooled(executor.Job{Command: []string{"true"}})
+	allocation := r.ends(r.submit(job), success).NativeIDs[0]
+	var times []float64
+	for b.Loop() {
+		for range 15 {
+			times = append(times, timed(func() { r.ends(r.submit(job), success) }))
+		}
+	}
+	r.run("scancel", allocation)
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2], "median-s")
+	b.ReportMetric(times[len(times)-1], "worst-s")
+}
+
 func BenchmarkNFSCallsOfAPackedTask(b *testing.B) {
 	const count = 1536
 	r := nfsRig(b)

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/executor/executortest"
 	"github.com/muster/muster/internal/testing/loadtest"
 	"github.com/muster/muster/internal/testing/nfslab"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -70,7 +71,7 @@ func TestPoolRunsManyJobsInOneAllocation(t *testing.T) {
 		pool.Idle = 20 * time.Second
 		r := pooledRig(t, shell, pool)
 		calls := r.countCalls("sbatch")
-		ids := make([]executor.ID, 300)
+		ids := make([]executor.ID, testtool.Size(60, 300))
 		for i := range ids {
 			ids[i] = r.submit(pooled(executor.Job{Command: []string{"sh", "-c", fmt.Sprintf("echo %d >>ran; exit %d", i, i%3)}, Dir: r.dir}))
 		}

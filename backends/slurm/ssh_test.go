@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,7 +100,9 @@ func TestSSHRoundTripsDoNotGrowWithJobs(t *testing.T) {
 	ssh, _ := testtool.Find("ssh")
 	r.wrap("ssh", `tee -a "$work/sent" | `+shell.Quote(ssh)+` "$@"`)
 	requests := func() int {
-		return len(regexp.MustCompile(`\bid=\d+; `).FindAllString(strings.Join(r.lines("sent"), "\n"), -1))
+		// A release has no answer, and the last may be overtaken by Close.
+		sent := strings.Join(r.lines("sent"), "\n")
+		return len(regexp.MustCompile(`\bid=\d+; `).FindAllString(sent, -1)) - len(regexp.MustCompile(`\bid=\d+; release `).FindAllString(sent, -1))
 	}
 	var ids []executor.ID
 	held := r.script("true")
@@ -122,6 +125,34 @@ func TestSSHRoundTripsDoNotGrowWithJobs(t *testing.T) {
 	assert.Positive(t, few)
 	assert.LessOrEqual(t, many, few)
 	require.NoError(t, r.ex().Cancel(r.ctx(), ids...))
+}
+
+func TestSSHPool(t *testing.T) {
+	t.Parallel()
+	r, here := sharedRig(t), t.TempDir()
+	login := overSSH(t, r, sshlab.Options{})
+	r.opts.Site.Pool = poolOf(1, 2)
+	r.opts.Site.Pool.Idle = time.Minute
+	require.NoError(t, os.WriteFile(here+"/0", []byte("start\n"), 0o600))
+	var jobs []executor.Job
+	var after []executor.Dependency
+	for i := range 3 {
+		job := pooled(executor.Job{
+			Key: fmt.Sprint("link", i), Command: []string{"sh", "-c", fmt.Sprintf("{ cat in; echo %d; } | tee out", i)}, After: after,
+			Inputs:  []executor.File{{Path: "in", Location: fmt.Sprint(here, "/", i)}},
+			Outputs: []executor.File{{Path: "out", Location: fmt.Sprint(here, "/", i+1)}},
+		})
+		jobs, after = append(jobs, job), []executor.Dependency{{ID: r.submit(job)}}
+	}
+	last := r.ends(after[0].ID, success)
+	assert.Equal(t, r.wait(executor.IDFor("link0")).NativeIDs, last.NativeIDs)
+	require.NoError(t, executor.Fetch(r.ctx(), r.ex(), jobs[2]))
+	text, err := os.ReadFile(here + "/3")
+	require.NoError(t, err)
+	assert.Equal(t, "start\n0\n1\n2\n", string(text))
+	assert.Equal(t, string(text), r.logs(last.ID))
+	assert.Equal(t, 2, login.Connections(), "one is for transfers")
+	r.run("scancel", last.NativeIDs[0])
 }
 
 func TestSSHDroppedConnection(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/refusal"
 	"github.com/muster/muster/internal/testing/clustersim"
 	"github.com/muster/muster/resources"
+	"github.com/muster/muster/retry"
 )
 
 func poolOf(allocations, cores int) executor.Pool {
@@ -262,6 +264,21 @@ func TestADeadAllocationTakesOnlyItsRunningJobs(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRetryRunsAgainWhatADeadAllocationTook(t *testing.T) {
+	simulatePool(t, site{Remembers: time.Hour, Work: doing(work{Takes: 5 * time.Minute})}, poolOf(1, 2), func(t *testing.T, r *rig) {
+		preempt := sync.OnceFunc(func() { r.End(ending{Cause: executor.Preempted}, "1") })
+		result, err := retry.Run(r.ctx(), sized("job", 1), retry.Policy{Notify: func(a retry.Attempt) {
+			if running(a.Status) {
+				preempt()
+			}
+		}}, r.ex)
+		require.NoError(t, err)
+		require.Len(t, result.Attempts, 2)
+		assert.Equal(t, executor.Preempted, result.Attempts[0].Status.Cause)
+		assert.Equal(t, []string{"2"}, result.Status.NativeIDs)
+	})
 }
 
 func TestFailingAllocationsAreExplainedAndSpacedOut(t *testing.T) {
