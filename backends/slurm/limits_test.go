@@ -54,7 +54,8 @@ func (r *rig) beOrdinary() (name string, run func(program string, args ...string
 	require.NoError(r.t, err)
 	name, become := me.Username, ""
 	if os.Geteuid() == 0 {
-		name, become = "nobody", "setpriv --reuid=65534 --regid=65534 --clear-groups"
+		// Newer releases keep the name nobody for a user who is unknown.
+		name, become = "bin", "setpriv --reuid=bin --regid=bin --clear-groups"
 		for _, path := range []string{"", "bin", "run", "slurm.conf", "gres.conf", "cgroup.conf"} {
 			require.NoError(r.t, os.Chmod(filepath.Join(r.lab.Dir, path), 0o755))
 		}

@@ -81,10 +81,10 @@ func TestKilledTestLeavesNothing(t *testing.T) {
 	victim.Env = []string{"SLURMLAB_VICTIM=1", "PATH=" + os.Getenv("PATH")}
 	victim.Dir = "/"
 	victim.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if nobody, err := user.Lookup("nobody"); err == nil && os.Getuid() == 0 {
-		// That shows too that a lab needs no root.
-		uid, _ := strconv.Atoi(nobody.Uid)
-		gid, _ := strconv.Atoi(nobody.Gid)
+	if other, err := user.Lookup("bin"); err == nil && os.Getuid() == 0 {
+		// That shows too that a lab needs no root. Newer releases refuse the name nobody.
+		uid, _ := strconv.Atoi(other.Uid)
+		gid, _ := strconv.Atoi(other.Gid)
 		victim.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	_, err := victim.StdinPipe()
