@@ -32,7 +32,7 @@ func probedHeader(rng *rand.Rand, number int) string {
 		{"", "", "--export=NONE", "--export=MINE", "--export=ALL,MINE=other", "--export=MINE=given"},
 		{"", "", "", "--array=3-8:4", "--array=7", "--array=1,4%1"},
 		{"", "", fmt.Sprintf("-o out%d.%%a", number), fmt.Sprintf("-o %%x-%d-%%a.log -e err%d.%%a --open-mode=append", number, number)},
-		{"", "", "--requeue", "--dependency=singleton", "--signal=B:USR1@10", "--mail-type=END", "-C intel", "--nice=5 --comment=note"},
+		{"", "", "--requeue", "--dependency=singleton", "--signal=B:USR1@10", "--mail-type=END", "-C intel|amd", "--nice=5 --comment=note"},
 	} {
 		options = append(options, choices[rng.IntN(len(choices))])
 	}
