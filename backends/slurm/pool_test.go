@@ -60,8 +60,7 @@ func TestPoolConformance(t *testing.T) {
 			return slurm.New(opts)
 		},
 		Require: executor.Capabilities{InheritEnv: true, OutputFiles: true, Tasks: true, After: true, Grace: true, Signal: true, Files: true},
-		Dir:     nfslab.Dir(),
-		Timeout: patience,
+		Dir:     nfslab.Dir(), Parallel: nfslab.Choose(0, 3), Timeout: nfslab.Choose(patience, 3*patience),
 	})
 }
 

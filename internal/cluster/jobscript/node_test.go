@@ -87,6 +87,7 @@ type job struct {
 	*node
 	script jobscript.Script
 	run    string
+	before string // shell that comes before the submitted script
 }
 
 // job publishes one whose command is shell, in which "hold NAME" makes that file and waits for a signal.
@@ -132,7 +133,7 @@ func (j *job) start(number int) *unit {
 	script := jobscript.Submitted{
 		Run: j.run, Library: j.jobs + "/.shared/library.sh", Launch: j.run + "/launch.sh", Log: j.log(number), First: number, Shell: j.shell,
 	}
-	cmd := exec.Command(j.shell, "-c", script.String())
+	cmd := exec.Command(j.shell, "-c", j.before+script.String())
 	cmd.Env, cmd.SysProcAttr = []string{"PATH=" + j.path, "WORK=" + j.work, "ELEMENT=0"}, &syscall.SysProcAttr{Setsid: true}
 	require.NoError(j.t, cmd.Start())
 	j.t.Cleanup(func() {

@@ -40,14 +40,28 @@ _m_ranks_wait_for_record() {
 	fi
 }
 
+# Torque's pbsdsh at times waits for ever, for a rank that has ended or that it has never started.
 _m_ranks_launch_and_relay() {
 	_m_job_launch "$@" &
-	_m_ranks_launcher=$!
+	_m_ranks_launcher=$! _m_ranks_lingered=0 _m_ranks_patience=$((_m_record_grace * 3 + 60000))
 	while kill -0 "$_m_ranks_launcher" 2>/dev/null; do
 		_m_ranks_relay
+		if _m_ranks_all_have 'done' && [ "$((_m_ranks_lingered += 1))" -gt 2 ]; then return 0; fi
+		if [ "$_m_ranks_patience" -gt 0 ] && [ "$((_m_ranks_patience -= _m_tick))" -le 0 ] && ! _m_ranks_all_have out; then
+			echo "muster: the launcher has not started rank $_m_ranks_rank" >&2
+			return 1
+		fi
 		_m_clock_nap "$_m_tick"
 	done
 	wait "$_m_ranks_launcher"
+}
+
+# _m_ranks_all_have SUFFIX fails at the first rank that has no such file.
+_m_ranks_all_have() {
+	_m_ranks_rank=-1
+	while [ "$((_m_ranks_rank += 1))" -lt "$_m_each_rank" ]; do
+		[ -e "$_m_run/$_m_unit.rank.$_m_ranks_rank.$1" ] || return 1
+	done
 }
 
 # _m_ranks_relay copies what is new in the ranks' files to this shell's own output.

@@ -64,7 +64,7 @@ _m_runner_run() {
 _m_runner_forget_children() {
 	kill -KILL "$_m_runner_bell"
 	wait
-	_m_runner_rang=1 _m_runner_count=0
+	_m_runner_rang=1 _m_runner_count=0 _m_runner_bell=''
 } 2>/dev/null
 
 # _m_runner_wind_bell sees to it that a child will wake this shell: soon, if the task is young and may be gone in a second.
@@ -77,7 +77,9 @@ _m_runner_wind_bell() {
 	if [ -n "$_m_wakes_for_any" ] && [ "$1" = 1 ]; then
 		sleep 1 &
 	else
-		{ sleep "$1" || sleep 1; [ -n "$_m_wakes_for_any" ] || kill -ALRM "$$"; } &
+		# A ring that comes just before the wait begins wakes nobody, so the bell rings on until it is replaced.
+		[ -n "$_m_wakes_for_any" ] || kill -KILL "$_m_runner_bell"
+		{ sleep "$1" || sleep 1; while [ -z "$_m_wakes_for_any" ] && kill -ALRM "$$"; do sleep 1; done; } &
 	fi </dev/null >/dev/null 2>&1 5>&- 6>&- 7>&-
 	_m_runner_bell=$!
 }

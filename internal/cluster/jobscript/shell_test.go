@@ -195,6 +195,26 @@ func TestArrayElement(t *testing.T) {
 	})
 }
 
+func TestALostSignalDoesNotHoldUpTheEnd(t *testing.T) {
+	inEachShell(t, func(t *testing.T, n *node) {
+		// No shell can trap a signal that was ignored when it started.
+		j := n.job("job", "true", nil)
+		j.before = "trap '' ALRM\n"
+		assert.Zero(t, j.start(0).wait())
+		assert.Equal(t, "succeeded 0", j.outcome("0.verdict"))
+	})
+}
+
+func TestALauncherThatOutlastsItsRanksIsLeft(t *testing.T) {
+	inEachShell(t, func(t *testing.T, n *node) {
+		j := n.job("job", "true", func(s *script) {
+			s.Ranks, s.EachRank, s.Launcher = 2, 2, []string{"sh", "-c", `RANK=0 "$@" & RANK=1 "$@"; exec sleep 3600`, "launcher"}
+		})
+		assert.Zero(t, j.start(0).wait())
+		assert.Equal(t, "succeeded 0", j.outcome("0.verdict"))
+	})
+}
+
 func TestRanks(t *testing.T) {
 	inEachShell(t, func(t *testing.T, n *node) {
 		twoRanks := func(s *script) {

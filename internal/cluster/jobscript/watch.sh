@@ -30,6 +30,7 @@ _m_watch_run() {
 		_m_clock_read
 		_m_watch_discount "$((_m_now - _m_watch_began))"
 	done
+	_m_usage_save
 }
 
 # _m_watch_discount TOOK keeps the part of a round in which the command could not run from counting as its walltime.
@@ -83,6 +84,9 @@ _m_watch_once() {
 		# The job's shell was killed outright. Its command must not go on unseen.
 		_m_process_signal 0 || return 1
 		if [ "$_m_watch_kill_at" = 0 ]; then _m_watch_stop; fi
+	elif ! kill -0 "$_m_child" 2>/dev/null; then
+		# The job's shell waits for this one, and bash now and then loses the signal that says so.
+		return 1
 	else
 		# A client that misses the unit in the queue has left this, and learns from its removal that the unit lives.
 		if [ -n "$_m_leads" ] && [ -e "$_m_run/mail/missing.$_m_unit" ]; then rm -f "$_m_run/mail/missing.$_m_unit"; fi

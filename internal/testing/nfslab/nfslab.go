@@ -22,6 +22,14 @@ const ConfiningSlurm = "/etc/slurm/slurm.conf"
 // Dir returns the directory that every host has mounted, or "" outside the guest.
 func Dir() string { return os.Getenv("MUSTER_TEST_NFS") }
 
+// Choose returns the usual value, or the other in the guest, where every program is about twenty times slower.
+func Choose[T any](usual, inGuest T) T {
+	if Dir() != "" {
+		return inGuest
+	}
+	return usual
+}
+
 // Relocate returns a path on NFS to use in place of a local one. Outside the guest, that is the path itself.
 func Relocate(path string) string { return Dir() + path }
 
