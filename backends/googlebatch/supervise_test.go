@@ -116,10 +116,9 @@ var supervisions = map[string]supervision{
 
 func TestTheSupervisorUnderEachShell(t *testing.T) {
 	needProcesses(t)
-	l := newLab(t, batchtest.Config{})
+	t.Parallel()
 	for _, program := range []string{"dash", "bash", "busybox"} {
 		t.Run(program, func(t *testing.T) {
-			t.Parallel()
 			path, err := testtool.Find(program)
 			if err != nil {
 				testtool.Lacks(t, err)
@@ -128,10 +127,7 @@ func TestTheSupervisorUnderEachShell(t *testing.T) {
 				if program == "busybox" && (test.without != "" || name == "no signal is ignored") {
 					continue // its own setsid and env come before any in PATH
 				}
-				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					test.check(&lab{T: t, ctx: l.ctx, server: l.server}, path)
-				})
+				t.Run(name, func(t *testing.T) { test.check(newLab(t, batchtest.Config{}), path) })
 			}
 		})
 	}

@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 	// Whatever misses its lab then fails, and cannot find a real cluster.
 	_ = os.Setenv("SLURM_CONF", os.DevNull)
 	// These tests wait far more than they compute. An explicit -parallel still wins.
-	_ = flag.Set("test.parallel", "16")
+	_ = flag.Set("test.parallel", "12")
 	m.Run()
 	for _, lab := range sharedLabs {
 		if lab != nil {

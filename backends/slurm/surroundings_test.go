@@ -97,8 +97,9 @@ func TestHungCommands(t *testing.T) {
 			r.opts.Timeout = 4 * time.Second
 			// It does its work, and then hangs with a child that holds its output open.
 			r.wrap(program, `real "$@"; s=$?; if mkdir "$work/once" 2>/dev/null; then sleep 600 & echo $! >"$work/child"; wait; fi; exit $s`)
-			id := r.submit(r.counted("runs", "await never"))
-			r.awaitFile("runs")
+			// A job that read its mail and ended at once would need no scancel.
+			id := r.submit(r.counted("runs", "trap 'await child; exit 1' TERM; touch ready; await never"))
+			r.awaitFile("ready")
 			r.until(id, running)
 			if err := r.ex().Cancel(r.ctx(), id); err != nil {
 				assert.ErrorIs(t, err, executor.ErrUnavailable)

@@ -11,8 +11,8 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
+	"time"
 )
 
 // Local returns this machine.
@@ -45,20 +45,31 @@ func (local) Run(ctx context.Context, c Command) (Output, error) {
 	limited, cancel := c.limited(ctx)
 	defer cancel()
 
-	var stdout, stderr strings.Builder
+	stdout, err := newCapture()
+	if err != nil {
+		return Output{}, err
+	}
+	stderr, err := newCapture()
+	if err != nil {
+		stdout.finish(time.Now())
+		return Output{}, err
+	}
 	cmd := detached(limited, path, c.Args[1:], c.Env)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout, cmd.Stderr = stdout.in, stderr.in
 	if len(c.Stdin) > 0 {
 		cmd.Stdin = bytes.NewReader(c.Stdin)
 	}
 	err = cmd.Run()
+	until := time.Now().Add(pipeGrace)
+	out := Output{Stdout: stdout.finish(until), Stderr: stderr.finish(until)}
 	switch {
 	case err != nil && limited.Err() != nil:
 		return Output{}, whyEnded(ctx, limited)
 	case cmd.ProcessState == nil:
 		return Output{}, err
 	}
-	return Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: exitCode(cmd.ProcessState)}, nil
+	out.ExitCode = exitCode(cmd.ProcessState)
+	return out, nil
 }
 
 func (local) List(ctx context.Context, dirs []string) ([]Listing, error) {

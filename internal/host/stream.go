@@ -43,7 +43,8 @@ func (local) Stream(ctx context.Context, s Script) error {
 	env := append(os.Environ(), "LC_ALL=C", "PATH=/usr/bin:/bin:"+os.Getenv("PATH"))
 	cmd := detached(ctx, "/bin/sh", append([]string{"-c", drained, s.Text}, s.Args...), env)
 	said := &tailBuffer{}
-	cmd.Stdout, cmd.Stderr = s.Stdout, said
+	// A script leaves no child behind, and whoever takes its output may be slow.
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = s.Stdout, said, 0
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
