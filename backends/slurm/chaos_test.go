@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/backoff"
+	"github.com/muster/muster/internal/testing/nfslab"
 )
 
 // TestChaos submits and watches keyed jobs while, at random, the client is killed, the controller is paused or
@@ -72,7 +73,7 @@ func (r *rig) chaos(breakDisk func() (mend func())) {
 		// Each client has new work, so that the kills fall among submits to the last.
 		share := jobs[:(round+1)*count/rounds]
 		rng.Shuffle(len(share), func(i, j int) { share[i], share[j] = share[j], share[i] })
-		life := time.Duration(rng.ExpFloat64() * float64(700*time.Millisecond))
+		life := time.Duration(rng.ExpFloat64() * float64(nfslab.Choose(700*time.Millisecond, 8*time.Second)))
 		statuses, finished := r.watchInClient(share, life)
 		if seen = append(seen, statuses...); !finished {
 			kills++
