@@ -118,7 +118,7 @@ func span(d time.Duration) string {
 // briefly is span with the fractions of a time that is short.
 func briefly(d time.Duration) string {
 	if d < 10*time.Second {
-		return strconv.FormatFloat(d.Round(10*time.Millisecond).Seconds(), 'f', -1, 64) + "s"
+		return strconv.FormatFloat(float64(d.Round(10*time.Millisecond))/float64(time.Second), 'f', -1, 64) + "s"
 	}
 	return span(d)
 }
