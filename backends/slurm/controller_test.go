@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,6 +133,9 @@ func TestCrashLosesJobsAndReusesTheirNumbers(t *testing.T) {
 		for _, id := range ids {
 			numbers = append(numbers, r.until(id, waitingFor(executor.Held)).NativeIDs[0])
 		}
+		// Slurm dates a job in whole seconds, and only a lab can lose its state and reuse a number within one.
+		submitted := time.Now().Unix()
+		r.eventually("the next second begins", func() bool { return time.Now().Unix() > submitted })
 		if r.keepsAccounts() {
 			r.eventually("the accounts hear of it", func() bool { return r.run("sacct", "-nj", numbers[0]) != "" })
 		}
