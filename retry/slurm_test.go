@@ -111,6 +111,8 @@ func TestOnTwoSlurmClusters(t *testing.T) {
 		placed := func(s executor.Status) bool { return s.State == executor.Running && len(s.Nodes) > 0 }
 		node := runUntil(t, placed, job, retry.Policy{}, openSlurm(t, free)...).Status.Nodes[0]
 		require.Eventually(t, func() bool { return len(runs()) == 1 }, patience, 20*time.Millisecond)
+		// Otherwise an answer that the node has given before its death could return it to service.
+		administer(t, free, "scontrol", "update", "nodename="+node, "state=drain", "reason=power cut")
 		require.NoError(t, free.KillNode(node))
 		administer(t, free, "scontrol", "update", "nodename="+node, "state=down", "reason=power cut")
 
