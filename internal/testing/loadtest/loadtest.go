@@ -54,7 +54,7 @@ func Job(then string) executor.Job {
 func Check(t *testing.T, ex executor.Executor) {
 	near := func(t *testing.T, s executor.Status, cpuTime time.Duration, peak resources.Bytes) {
 		t.Helper()
-		assert.InEpsilon(t, cpuTime.Seconds(), s.CPUTime.Seconds(), 0.1, "CPUTime")
+		assert.InEpsilon(t, cpuTime.Seconds(), s.CPUTime.Seconds(), 0.1, "CPUTime is %v, not %v", s.CPUTime, cpuTime)
 		assert.InEpsilon(t, float64(peak), float64(s.PeakMemory), 0.1, "PeakMemory")
 	}
 	whole := func(job executor.Job, peak resources.Bytes) func(*testing.T) {
