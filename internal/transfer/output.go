@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -44,16 +45,16 @@ type Source interface {
 	Fetch(ctx context.Context, job string, outputs []*Output) error
 }
 
-// readSums takes lines of sha256sum or, for a file too large to be worth reading, of wc -c. The names do not count,
+// A line of sums is one of sha256sum or, for a file too large to be worth reading, of wc -c. The names do not count,
 // since each program escapes them in its own way.
+var sumLine = regexp.MustCompile(`^\\?([0-9a-f]{64}) |^ *(\d+) /`)
+
 func (o *Output) readSums(r io.Reader) error {
 	text, err := io.ReadAll(io.LimitReader(r, MostEntries*1024))
 	o.sums = map[string]int{}
 	for line := range strings.Lines(string(text)) {
-		sum, name, _ := strings.Cut(strings.TrimLeft(line, ` \`), " ")
-		isDigest := len(sum) == 2*sha256.Size && strings.Trim(sum, "0123456789abcdef") == ""
-		if isSize := sum != "" && strings.Trim(sum, "0123456789") == "" && strings.HasPrefix(name, "/"); isDigest || isSize {
-			o.sums[sum]++
+		if m := sumLine.FindStringSubmatch(line); m != nil {
+			o.sums[m[1]+m[2]]++
 		}
 	}
 	return err

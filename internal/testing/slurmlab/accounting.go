@@ -40,7 +40,7 @@ func (l *Lab) startAccounting(ctx context.Context) error {
 func (l *Lab) startDatabase(ctx context.Context, password string) error {
 	server := []string{"--no-defaults", "--datadir=" + l.path("db"), "--tmpdir=" + l.path("run"), "--user=" + l.site.user,
 		"--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=0", "--debug-no-sync",
-		"--loose-innodb-snapshot-isolation=OFF"} // With it, slurmdbd dies when two of its writes meet.
+		"--loose-innodb-snapshot-isolation=OFF"} // Otherwise slurmdbd dies when two of its writes meet.
 	socket := "--socket=" + l.path("run/db.sock")
 	install := slices.Concat(server, []string{"--skip-test-db", "--skip-name-resolve", "--auth-root-authentication-method=socket",
 		"--auth-root-socket-user=" + l.site.user})
