@@ -29,7 +29,7 @@ _m_sched_which_rank() { _m_sched_rank=$RANK; }
 _m_sched_confines() { return 1; }
 _m_sched_timed_out() { grep -qs 'time limit' "$1"; }
 _m_sched_is_ending() { [ -e "$WORK/ending" ]; }
-_m_sched_ask_time() { _m_sched_used='' && read -r _m_sched_limit <"$WORK/limit"; } 2>/dev/null
+_m_sched_ask_time() { sh "$WORK/asked"; _m_sched_used='' && read -r _m_sched_limit <"$WORK/limit"; } 2>/dev/null
 _m_sched_ask_state() { _m_sched_state=$(cat "$WORK/state" 2>/dev/null || echo ended); }
 _m_sched_delete_waiting() { echo "$1" >>"$WORK/deleted"; }
 `

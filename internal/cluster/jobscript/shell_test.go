@@ -5,6 +5,7 @@ package jobscript_test
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -202,6 +203,29 @@ func TestALostSignalDoesNotHoldUpTheEnd(t *testing.T) {
 		j.before = "trap '' ALRM\n"
 		assert.Zero(t, j.start(0).wait())
 		assert.Equal(t, "succeeded 0", j.outcome("0.verdict"))
+	})
+}
+
+func TestUsageLeavesOutTheWatcher(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("usage comes from /proc")
+	}
+	inEachShell(t, func(t *testing.T, n *node) {
+		// The watcher spends a second on its question, and kills the command while the job's shell cannot run.
+		n.write(n.work+"/asked", "rm \"$0\"; trap exit XCPU; ulimit -St 1; while :; do :; done")
+		j := n.job("job", "trap '' TERM; sleep 0.3; echo $$ >pid; kill -STOP $PPID; hold a", func(s *script) {
+			lasting(time.Second)(s)
+			s.Grace = time.Second
+		})
+		u := j.start(0)
+		await.True(t, "the command has ended", func() bool {
+			pid := strings.TrimSpace(read(n.work + "/pid"))
+			return (pid != "" && strings.Contains(read("/proc/"+pid+"/stat"), ") Z ")) || j.outcome("0.verdict") != ""
+		})
+		u.signal(syscall.SIGTERM)
+		u.signal(syscall.SIGCONT)
+		u.wait()
+		assert.Regexp(t, `(?m)^cpu \d{1,2}$|^cpu [1-4]\d\d$`, read(j.run+"/0.verdict"))
 	})
 }
 

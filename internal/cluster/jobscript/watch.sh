@@ -31,6 +31,8 @@ _m_watch_run() {
 		_m_watch_discount "$((_m_now - _m_watch_began))"
 	done
 	_m_usage_save
+	# The job's shell takes the time of its ended children for the command's, so this one stays until it is dismissed.
+	if kill -0 "$$" 2>/dev/null; then _m_clock_nap 5000; fi
 }
 
 # _m_watch_discount TOOK keeps the part of a round in which the command could not run from counting as its walltime.
