@@ -125,6 +125,20 @@ func TestOneJobCostsTheSameBesideMany(t *testing.T) {
 	assert.Equal(t, costs[0], costs[500])
 }
 
+func TestAJobIsCanceledOnceWhileItIsWatched(t *testing.T) {
+	simulate(t, site{Held: true, CancelTakes: time.Minute}, func(t *testing.T, r *rig) {
+		id := r.submit(keyed("job"))
+		r.watch(id)
+		var cancels sync.WaitGroup
+		for range 3 {
+			cancels.Go(func() { assert.NoError(t, r.ex.Cancel(t.Context(), id)) })
+		}
+		cancels.Wait()
+		assert.Empty(t, r.Live())
+		assert.Equal(t, 1, r.Calls("cancel"))
+	})
+}
+
 func TestFailureGoesDownAChainAtOnce(t *testing.T) {
 	for name, fail := range map[string]func(*rig, executor.ID){
 		"its root is canceled": func(r *rig, root executor.ID) { require.NoError(r.t, r.ex.Cancel(r.ctx(), root)) },

@@ -195,7 +195,7 @@ func (b *backend) write(ctx context.Context, l *record.Loaded, writes []record.W
 
 func (b *backend) apply(ctx context.Context, a reconcile.Actions, queue *reconcile.Snapshot) (err error) {
 	if len(a.Cancel) > 0 {
-		err = b.dialect.Cancel(ctx, a.Cancel)
+		err = b.queue.cancel(ctx, a.Cancel, queue)
 	}
 	if err == nil && len(a.Killed)+len(a.Canceled) > 0 {
 		err = b.store.Hold(ctx, func(l *record.Loaded) error {

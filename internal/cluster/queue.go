@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,16 +17,17 @@ import (
 
 // queue asks the scheduler for its jobs, once for all who want to know at the same time.
 type queue struct {
-	dialect Dialect
-	sem     *semaphore.Weighted // held while asking
-	answers atomic.Pointer[answers]
+	dialect  Dialect
+	sem      *semaphore.Weighted // held while asking or canceling
+	answers  atomic.Pointer[answers]
+	canceled map[string]time.Time // when the scheduler last took a cancel of each
 }
 
 // answers are the latest two, each of which may be an error.
 type answers struct{ last, previous *reconcile.Snapshot }
 
 func newQueue(d Dialect) *queue {
-	q := &queue{dialect: d, sem: semaphore.NewWeighted(1)}
+	q := &queue{dialect: d, sem: semaphore.NewWeighted(1), canceled: map[string]time.Time{}}
 	q.answers.Store(&answers{last: &reconcile.Snapshot{}, previous: &reconcile.Snapshot{}})
 	return q
 }
@@ -58,6 +60,26 @@ func (q *queue) snapshot(ctx context.Context) (*reconcile.Snapshot, error) {
 		return nil, err
 	}
 	return a.last, a.last.Err
+}
+
+// cancel leaves out the jobs that another caller has canceled since the snapshot showed them.
+func (q *queue) cancel(ctx context.Context, ids []string, seen *reconcile.Snapshot) error {
+	if err := q.sem.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer q.sem.Release(1)
+	maps.DeleteFunc(q.canceled, func(_ string, at time.Time) bool { return !at.After(seen.Began) })
+	if ids = slices.DeleteFunc(ids, func(id string) bool { return !q.canceled[id].IsZero() }); len(ids) == 0 {
+		return nil
+	}
+	if err := q.dialect.Cancel(ctx, ids); err != nil {
+		return err
+	}
+	now := time.Now()
+	for _, id := range ids {
+		q.canceled[id] = now
+	}
+	return nil
 }
 
 // askable reports whether an ID, which has come from a file, can be given to a command without becoming an option.

@@ -44,6 +44,7 @@ type Site struct {
 	HangsInProlog bool          // a job gets its node, and its script never starts
 	NodeFault     string        // why that node is out of service
 	QueueCache    time.Duration // the queue's listing is made at most this often
+	CancelTakes   time.Duration
 	Remembers     time.Duration // how long an ended job stays in the queue
 	Limits        cluster.Limits
 	MaxWalltime   time.Duration // of the one queue; with 0 the site has no inventory

@@ -191,6 +191,10 @@ func (d dialect) NodeFault(context.Context, string, time.Time) (string, error) {
 }
 
 func (d dialect) Cancel(_ context.Context, ids []string) error {
+	unlock := d.lock()
+	takes := d.site.CancelTakes
+	unlock()
+	time.Sleep(takes)
 	defer d.lock()()
 	if err := d.call("cancel"); err != nil {
 		return err
