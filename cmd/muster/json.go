@@ -1,7 +1,11 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
+	"fmt"
+	"io"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -48,17 +52,30 @@ type (
 	}
 )
 
-func forJSON(statuses []executor.Status) []jsonStatus {
-	out := make([]jsonStatus, len(statuses))
-	for i, s := range statuses {
-		out[i] = jsonStatus(s)
-	}
+func jsonEncoder(w io.Writer, margin string) *json.Encoder {
+	out := json.NewEncoder(w)
+	out.SetIndent(margin, "  ")
+	out.SetEscapeHTML(false)
 	return out
 }
 
-func (a *app) printJSON(v any) error {
-	out := json.NewEncoder(a.stdout)
-	out.SetIndent("", "  ")
-	out.SetEscapeHTML(false)
-	return out.Encode(v)
+func (a *app) printJSON(v any) error { return jsonEncoder(a.stdout, "").Encode(v) }
+
+// printStatusesAsJSON encodes one at a time, since the text of a million would take gigabytes.
+func (a *app) printStatusesAsJSON(statuses []executor.Status) error {
+	if len(statuses) == 0 {
+		return a.printJSON([]jsonStatus{})
+	}
+	var text bytes.Buffer
+	out, encoder, separator := bufio.NewWriter(a.stdout), jsonEncoder(&text, "  "), "["
+	for _, s := range statuses {
+		text.Reset()
+		if err := encoder.Encode(jsonStatus(s)); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s\n  %s", separator, bytes.TrimSpace(text.Bytes()))
+		separator = ","
+	}
+	fmt.Fprintln(out, "\n]")
+	return out.Flush()
 }

@@ -14,6 +14,8 @@ import (
 )
 
 func main() {
+	// A large heap here is one job's tasks, which stay, so the default would double it for nothing on a shared login node.
+	debug.SetGCPercent(30)
 	os.Exit(execute(context.Background(), os.Args[1:], &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv}))
 }
 

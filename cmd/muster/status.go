@@ -60,7 +60,7 @@ func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
 	var printErr error
 	switch {
 	case a.json:
-		printErr = a.printJSON(forJSON(statuses))
+		printErr = a.printStatusesAsJSON(statuses)
 	case len(q.names) == 1 && !q.tasks:
 		printErr = a.printDetails(statuses[0], all.summary(ctx, statuses[0].ID))
 	case a.tableWidth() > 0 && len(q.names) == 0 && !q.filter.narrows() && !q.all && !q.wait:

@@ -16,7 +16,7 @@ const maxTasks = 1_000_000
 
 // parseTasks makes a task of each line that is not blank. Blanks at a line's end cannot be seen, so they do not count.
 func parseTasks(text string, split bool) ([]executor.Task, error) {
-	var tasks []executor.Task
+	tasks := make([]executor.Task, 0, min(strings.Count(text, "\n")+1, maxTasks))
 	number := 0
 	for line := range strings.SplitSeq(text, "\n") {
 		number++
