@@ -3,9 +3,10 @@
 #
 # A task writes to files of its own, so that one which truncates /dev/stdout harms no other. They are open as
 # descriptors 5 and 6, and one that stays empty serves the next task too. From time to time the small ones are moved to
-# the slot's archive, so that a million tasks do not leave a million files.
+# the slot's archive, so that a million tasks do not leave a million files. They lie in the slot's own directory, since NFS
+# looks every name up again in a directory that another writer has changed.
 #
-# Reads: _m_run _m_mine _m_newline
+# Reads: _m_mine _m_newline
 # Sets:  _m_out _m_err _m_wrote
 
 _m_output_batch=32
@@ -18,19 +19,20 @@ _m_output_start() {
 # _m_output_open replaces the files that the last task wrote to. _m_wrote is 0 for neither, 1 for both, 2 for the
 # standard output and 3 for the standard error.
 _m_output_open() {
-	case $_m_wrote in [12]) command exec 5>>"$_m_mine.$_m_out.out" || return 1 ;; esac
-	case $_m_wrote in [13]) command exec 6>>"$_m_mine.$_m_err.err" || return 1 ;; esac
+	[ "$_m_out$_m_err" != 00 ] || mkdir -p "$_m_mine" || return 1
+	case $_m_wrote in [12]) command exec 5>>"$_m_mine/$_m_out.out" || return 1 ;; esac
+	case $_m_wrote in [13]) command exec 6>>"$_m_mine/$_m_err.err" || return 1 ;; esac
 	_m_wrote=0
 }
 
 # _m_output_keep sets _m_wrote for a task that has ended. It fails when it is time to archive.
 _m_output_keep() {
-	if [ -s "$_m_mine.$_m_out.out" ]; then
-		_m_output_files="$_m_output_files ${_m_mine##*/}.$_m_out.out" _m_output_count=$((_m_output_count + 1))
+	if [ -s "$_m_mine/$_m_out.out" ]; then
+		_m_output_files="$_m_output_files $_m_out.out" _m_output_count=$((_m_output_count + 1))
 		_m_wrote=2 _m_out=$((_m_out + 1))
 	fi
-	if [ -s "$_m_mine.$_m_err.err" ]; then
-		_m_output_files="$_m_output_files ${_m_mine##*/}.$_m_err.err" _m_output_count=$((_m_output_count + 1))
+	if [ -s "$_m_mine/$_m_err.err" ]; then
+		_m_output_files="$_m_output_files $_m_err.err" _m_output_count=$((_m_output_count + 1))
 		_m_wrote=$((_m_wrote == 2 ? 1 : 3)) _m_err=$((_m_err + 1))
 	fi
 	[ "$_m_output_count" -lt "$_m_output_batch" ]
@@ -45,7 +47,7 @@ _m_output_archive() {
 	case $_m_wrote in [12]) exec 5>&- ;; esac
 	case $_m_wrote in [13]) exec 6>&- ;; esac
 	# Unlike wc, stat does not open the files, which on NFS costs two calls each.
-	set -- $(cd "$_m_run" && exec 2>/dev/null && { stat -c '%s %n' $_m_output_files || wc -c $_m_output_files; })
+	set -- $(cd "$_m_mine" && exec 2>/dev/null && { stat -c '%s %n' $_m_output_files || wc -c $_m_output_files; })
 	_m_output_files='' _m_output_count=0 _m_output_moved='' _m_output_lines='' _m_output_at=$_m_output_archived
 	while [ "$#" -ge 2 ]; do
 		if [ "$2" != total ] && [ "$1" -le "$_m_output_largest" ]; then
@@ -56,10 +58,10 @@ _m_output_archive() {
 	done
 	[ -n "$_m_output_moved" ] || return 0
 	# The size is checked since a process that outlived its task may have written more, and would shift all the rest.
-	if (cd "$_m_run" && cat $_m_output_moved >>"$_m_mine.archive" && [ $(wc -c <"$_m_mine.archive") = "$_m_output_at" ]); then
+	if (cd "$_m_mine" && cat $_m_output_moved >>"$_m_mine.archive" && [ $(wc -c <"$_m_mine.archive") = "$_m_output_at" ]); then
 		_m_output_archived=$_m_output_at
 		_m_slot_note "${_m_output_lines#"$_m_newline"}"
-		(cd "$_m_run" && exec rm -f $_m_output_moved)
+		(cd "$_m_mine" && exec rm -f $_m_output_moved)
 	else
 		dd if=/dev/null of="$_m_mine.archive" bs=1 seek="$_m_output_archived"
 	fi 2>/dev/null
@@ -68,5 +70,6 @@ _m_output_archive() {
 _m_output_finish() {
 	_m_output_archive
 	exec 5>&- 6>&-
-	rm -f "$_m_mine.$_m_out.out" "$_m_mine.$_m_err.err"
+	rm -f "$_m_mine/$_m_out.out" "$_m_mine/$_m_err.err"
+	rmdir "$_m_mine" 2>/dev/null
 }

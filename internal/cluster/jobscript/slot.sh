@@ -127,7 +127,7 @@ _m_slot_measure() {
 
 _m_slot_tend() {
 	_m_slot_measure
-	_m_record_send_output "$_m_number" "$_m_mine.$_m_out.out" "$_m_mine.$_m_err.err"
+	_m_record_send_output "$_m_number" "$_m_mine/$_m_out.out" "$_m_mine/$_m_err.err"
 	# The ticker has made NFS look again, so these cost the file server nothing.
 	if [ -n "$_m_runner_stopping" ] || { [ "$_m_next" -lt "$_m_end" ] && [ -e "$_m_run/claims/idle" ]; }; then _m_claims_give_back; fi
 	if [ -e "$_m_run/$_m_unit.signaled" ]; then _m_process_read_mail "$_m_number" _m_runner_deliver; fi

@@ -97,25 +97,24 @@ func (p *Pack) apply(s *journal, fields []string) {
 			p.end(s, int(v[0]), v[1], int(v[2]), fields[4], strings.Join(fields[6:], ""))
 		}
 	case verb == "A" && len(fields) == 5 && fields[4] == ".":
-		place, stream, named := s.outputNamed(fields[1])
+		place, stream, named := outputNamed(fields[1])
 		if v, ok := numbers(fields[2:], 2); ok && named && v[0] >= 0 && v[1] >= 0 {
 			s.archived[stream][place] = extent{at: v[0], length: v[1]}
 		}
 	case old && len(fields) == 2:
-		place, stream, named := s.outputNamed(fields[1])
+		place, stream, named := outputNamed(strings.TrimPrefix(fields[1], s.file("")))
 		if v, ok := numbers(fields, 1); ok && named && v[0] >= 0 {
 			s.archiveRing(place, stream, v[0])
 		}
 	}
 }
 
-// outputNamed reads the name of one of the slot's output files.
-func (s *journal) outputNamed(name string) (place int32, stream Stream, ok bool) {
-	rest, ours := strings.CutPrefix(name, s.file(""))
-	digits, suffix, _ := strings.Cut(rest, ".")
+// outputNamed reads the name of an output file in a slot's directory.
+func outputNamed(name string) (place int32, stream Stream, ok bool) {
+	digits, suffix, _ := strings.Cut(name, ".")
 	number, err := strconv.ParseInt(digits, 10, 32)
 	stream, known := streamNamed(suffix)
-	return int32(number), stream, ours && known && err == nil
+	return int32(number), stream, known && err == nil
 }
 
 // archiveRing keeps the extent under the task's number, since the place will be used again.

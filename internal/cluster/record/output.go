@@ -126,14 +126,15 @@ func (p *Pack) output(n int, stream Stream) location {
 	if t.slot == nil || (t.closed && !t.wrote[stream]) {
 		return location{}
 	}
-	key := t.files[stream]
+	key, name := t.files[stream], fmt.Sprintf("%d.%s", t.files[stream], streamNames[stream])
+	file := fmt.Sprintf("%d.%d/%s", t.slot.unit, t.slot.slot, name)
 	if p.job.Format == 1 {
-		key = int32(n)
+		key, file = int32(n), t.slot.file(name)
 	}
 	if within, archived := t.slot.archived[stream][key]; archived && t.closed {
 		return location{path: p.job.Run.path(t.slot.file("archive")), extent: within, written: true}
 	}
-	at := wholeFile(p.job.Run.path(t.slot.file(fmt.Sprintf("%d.%s", t.files[stream], streamNames[stream]))))
+	at := wholeFile(p.job.Run.path(file))
 	at.movable, at.written = true, t.closed
 	return at
 }

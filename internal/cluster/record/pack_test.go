@@ -95,7 +95,7 @@ func TestNothingCountsBeyondTheCut(t *testing.T) {
 func FuzzJournalKeepsTheCountsWhole(f *testing.F) {
 	f.Add(sampleJournal)
 	f.Add("H 0 9\nB 4 1 0\nX 4\nB 4 2 0\nE 4 3 143 interrupted 1\n-5 0.0.0.out\n")
-	f.Add("H 0 5\nB 0 1 0 0\nE 0 2 0 exited 3 a note\nA 0.0.0.err 0 9 .\nB 1 2 0 1\n")
+	f.Add("H 0 5\nB 0 1 0 0\nE 0 2 0 exited 3 a note\nA 0.err 0 9 .\nB 1 2 0 1\n")
 	f.Fuzz(func(t *testing.T, journal string) {
 		j := packOf(1+len(journal)%2, 5)
 		j.Units[0].Verdict, j.Units[1].Claim = Verdict(time.Now(), executor.Failed, executor.TimedOut, ""), Verdict(time.Now(), executor.Canceled, "", "")

@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"fmt"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -138,7 +139,8 @@ func (s *slot) runTask() bool {
 	case canceled():
 		return s.note("E %d %d -1 canceled 0", task, now())
 	}
-	output, why, wrote := fmt.Sprint(s.name, ".", s.place, ".out"), "exited", 0
+	output, why, wrote := fmt.Sprint(s.name, "/", s.place, ".out"), "exited", 0
+	s.disk.makeDirs(s.run + "/" + s.name)
 	code, stopped := s.execute(task, output, func() bool { return canceled() || s.canceled() })
 	if stopped {
 		if why = "interrupted"; canceled() {
@@ -161,7 +163,7 @@ func (s *slot) archive() {
 	}
 	for _, name := range s.unarchived {
 		at, text := len(s.text(s.run+"/"+s.name+".archive")), s.text(s.run+"/"+name)
-		if s.append(s.name+".archive", text) && s.note("A %s %d %d .", name, at, len(text)) {
+		if s.append(s.name+".archive", text) && s.note("A %s %d %d .", path.Base(name), at, len(text)) {
 			s.disk.remove(s.run+"/"+name, true)
 		}
 	}
