@@ -235,13 +235,7 @@ func TestNFSRanksOnTwoNodes(t *testing.T) {
 func (r *rig) runPackOnTwoNodes(count int) executor.ID {
 	job := r.packed(count, executor.Pack{Allocations: 2, Slots: 4}, "echo well $MUSTER_TASK")
 	id := r.submit(native(job, "--exclusive"))
-	// The emulated guest may need more than one helping of patience.
-	for done := 0; done < count; {
-		s := r.until(id, func(s executor.Status) bool { return s.State.Done() || s.Tasks.Succeeded >= done+count/8 })
-		require.NoError(r.t, s.Err())
-		done = s.Tasks.Succeeded
-	}
-	require.Equal(r.t, executor.Counts{Succeeded: count}, r.ends(id, success).Tasks)
+	r.allSucceed(id, count)
 	return id
 }
 

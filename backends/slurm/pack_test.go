@@ -41,11 +41,22 @@ func (r *rig) packed(count int, pack executor.Pack, script string) executor.Job 
 	return job
 }
 
+// allSucceed renews its patience as the tasks end, since the emulated guest may need more than one helping.
+func (r *rig) allSucceed(id executor.ID, count int) {
+	r.t.Helper()
+	for done := 0; done < count; {
+		s := r.until(id, func(s executor.Status) bool { return s.State.Done() || s.Tasks.Succeeded >= done+count/8 })
+		require.NoError(r.t, s.Err())
+		done = s.Tasks.Succeeded
+	}
+	require.Equal(r.t, executor.Counts{Succeeded: count}, r.ends(id, success).Tasks)
+}
+
 func TestPackCostsNothingPerTask(t *testing.T) {
 	inEachShell(t, privateRig, func(t *testing.T, r *rig) {
 		const count = 600
 		id := r.submit(r.packed(count, executor.Pack{Allocations: 2, Slots: 2}, `echo "out $MUSTER_TASK"; [ $((MUSTER_TASK % 7)) != 0 ] || echo "err $MUSTER_TASK" >&2`))
-		assert.Equal(t, executor.Counts{Succeeded: count}, r.wait(id).Tasks)
+		r.allSucceed(id, count)
 		r.ranOnce(count)
 		r.settle()
 
@@ -100,7 +111,7 @@ func TestPackSurvivesItsAllocations(t *testing.T) {
 	inEachShell(t, privateRig, func(t *testing.T, r *rig) {
 		const count = 96
 		job := r.packed(count, executor.Pack{Allocations: 4, Slots: 2}, `echo $$ >pid.$MUSTER_TASK; await go`)
-		job.Resources.Walltime = time.Minute
+		job.Resources.Walltime = patience // The tasks that are spared wait until the others have failed.
 		id := r.submit(job)
 		allocations := r.until(id, func(s executor.Status) bool { return s.Tasks.Running == 8 }).NativeIDs
 		require.Len(t, allocations, 4)

@@ -126,7 +126,7 @@ func TestGPUJobRanksAndAPlateOfPackedTasks(t *testing.T) {
 	assert.Equal(t, "g2 0,1\n", r.logs(ids[0]))
 	r.ends(ids[1], success)
 	assert.ElementsMatch(t, []string{"0 c1", "1 c2"}, linesOf(r.logs(ids[1])))
-	assert.Equal(t, executor.Counts{Succeeded: 1536}, r.wait(ids[2]).Tasks)
+	r.allSucceed(ids[2], 1536)
 	wells := r.lines("wells")
 	assert.Len(t, wells, 1536)
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(wells))), 1536)
