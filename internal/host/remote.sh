@@ -62,6 +62,9 @@ absent() {
 	fi
 }
 
+# unfit PATH WHY reports something that was seen and cannot be used. Only the cache may have had it.
+unfit() { if there "$1"; then result "$2"; else absent "$1"; fi; }
+
 revalidate() { open_dir "$1" || { found "$1" && open_dir "$1"; }; }
 
 revalidate_all() {
@@ -76,13 +79,13 @@ list() {
 	if [ ! -e "$1" ]; then
 		absent "$1"
 	elif [ ! -d "$1" ]; then
-		result not-directory
+		unfit "$1" not-directory
 	elif [ -r "$1" ] && cd -P "$1"; then
 		set -- *
 		if [ $# -gt 1 ] || [ -e "$1" ] || [ -L "$1" ]; then printf '%s\000' "$@"; fi
 		cd / && result ok
 	else
-		result denied
+		unfit "$1" denied
 	fi
 }
 
@@ -90,21 +93,18 @@ readable() {
 	if ! found "$1" || [ ! -e "$1" ]; then
 		absent "$1"
 	elif [ ! -f "$1" ]; then
-		result not-regular
+		unfit "$1" not-regular
 	elif [ ! -r "$1" ]; then
-		result denied
+		unfit "$1" denied
 	else
 		return 0
 	fi
 	return 1
 }
 
-# unread PATH reports a file that was seen and could not be read. Only the cache may have had it.
-unread() { if there "$1"; then result failed; else absent "$1"; fi; }
-
 read_whole() {
 	readable "$1" || return
-	if cat "$1" 2>&1; then result ok; else unread "$1"; fi
+	if cat "$1" 2>&1; then result ok; else unfit "$1" failed; fi
 }
 
 # read_span PATH OFFSET LIMIT takes the size from the opened file, since a stat may be a minute old.
@@ -112,7 +112,7 @@ read_span() {
 	readable "$1" || return
 	if ! size=$(exec wc -c 2>&1 <"$1"); then
 		printf %s "$size"
-		unread "$1"
+		unfit "$1" failed
 		return
 	fi
 	size=$((size + 0))
