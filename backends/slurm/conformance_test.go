@@ -24,6 +24,6 @@ func TestConformance(t *testing.T) {
 			GPU: true, Features: true, EachRank: true, Tasks: true, After: true, Resume: true, Grace: true,
 			Native: true, Signal: true, Files: true,
 		},
-		Dir: nfslab.Dir(), Parallel: nfslab.Choose(0, 3), Timeout: nfslab.Choose(patience, 3*patience),
+		Dir: nfslab.Dir(), Parallel: nfslab.Choose(0, 3), Timeout: patience,
 	})
 }

@@ -70,7 +70,7 @@ var waysToEnd = map[string]ending{
 	},
 	"timed out, exiting 0": {
 		script: cleanExitOnTerm,
-		strike: func(r *rig, number string) { r.run("scontrol", "update", "jobid="+number, "endtime=now+2") },
+		strike: (*rig).timeOut,
 		want:   outcome{State: executor.Failed, Cause: executor.TimedOut}, anyExit: true,
 	},
 	"preempted, exiting 0": {

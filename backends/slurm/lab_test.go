@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -24,9 +25,11 @@ import (
 	"github.com/muster/muster/resources"
 )
 
+// patience is for anything that is bound to happen, on a loaded machine.
+var patience = nfslab.Choose(3*time.Minute, 9*time.Minute)
+
 const (
-	patience = 3 * time.Minute // for anything that is bound to happen, on a loaded machine
-	tick     = 200 * time.Millisecond
+	tick = 200 * time.Millisecond
 
 	quickPurge = "MinJobAge=2" // the controller forgets a job soon after its end
 )
@@ -180,6 +183,17 @@ func (r *rig) counted(key, then string) executor.Job {
 	job := r.script("echo started >>" + key + "\n" + then)
 	job.Key = key
 	return job
+}
+
+// timeOut has a running job reach its time limit. Slurm refuses an end that has passed by the time it hears of it.
+func (r *rig) timeOut(number string) {
+	r.t.Helper()
+	lead := 1
+	r.eventually("Slurm takes the new end", func() bool {
+		lead++
+		_, err := r.lab.Run(r.t.Context(), "scontrol", "update", "jobid="+number, "endtime=now+"+strconv.Itoa(lead))
+		return err == nil
+	})
 }
 
 // settle waits until Slurm has run or dropped every job, duplicates included.

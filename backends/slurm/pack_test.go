@@ -128,7 +128,7 @@ func TestPackSurvivesItsAllocations(t *testing.T) {
 		require.Len(t, want, 4)
 
 		r.run("scancel", "--signal=KILL", "--full", killed)
-		r.run("scontrol", "update", "jobid="+late, "endtime=now+2")
+		r.timeOut(late)
 		r.until(id, func(s executor.Status) bool { return s.Tasks.Failed == 4 })
 		r.touch("go")
 		assert.Equal(t, executor.Counts{Succeeded: count - 4, Failed: 4}, r.wait(id).Tasks)

@@ -31,7 +31,7 @@ func TestResumeAfterSlurmsOwnTimeOut(t *testing.T) {
 esac`))
 	r.restart()
 	r.eventually("the second turn begins", func() bool { return len(r.lines("second")) > 0 })
-	r.run("scontrol", "update", "jobid="+r.lines("second")[0], "endtime=now+2")
+	r.timeOut(r.lines("second")[0])
 	r.settle()
 
 	s := r.ends(id, success)
@@ -56,7 +56,7 @@ func TestResumeAfterATurnThatLeftNoRecord(t *testing.T) {
 	r.restart()
 	r.awaitFile("deadlines")
 	r.run("scontrol", "hold", "2")
-	r.run("scontrol", "update", "jobid=1", "endtime=now+2")
+	r.timeOut("1")
 	r.eventually("the first turn times out", func() bool { return r.nativeState("1") == "TIMEOUT" })
 	for _, name := range []string{"0.verdict", "mail/stop.0"} {
 		records, _ := filepath.Glob(filepath.Join(r.opts.StateDir, "*", string(id), "*", name))
