@@ -35,6 +35,7 @@ type dialect struct {
 	given        *resources.Inventory // Site.Inventory
 	discovered   atomic.Pointer[resources.Inventory]
 	version      *lazy.Value[release.Release]
+	settings     *lazy.Value[settings]
 	noAccounting atomic.Bool
 
 	mu       sync.Mutex
@@ -47,6 +48,7 @@ func newDialect(s cluster.Session, opts Options) *dialect {
 		d.given = new(deepcopy.Of(*given))
 	}
 	d.version = lazy.New(d.askVersion, keepVersion)
+	d.settings = lazy.New(d.config, keepVersion)
 	return d
 }
 
@@ -123,7 +125,19 @@ func (d *dialect) queueOf(ctx context.Context, clusterName string) ([]cluster.Ro
 	if err != nil {
 		return nil, err
 	}
-	return readQueue(out, clusterName)
+	rows, err := readQueue(out, clusterName)
+	for i, row := range rows {
+		// Without accounting, 23.11 gives this reason to every job that waits, and then starts it by backfill.
+		if row.Blocked && row.Message == "InvalidAccount" && clusterName == "" && d.lacksAccounting(ctx) {
+			rows[i].Cause, rows[i].Message, rows[i].Blocked = executor.Queued, "", false
+		}
+	}
+	return rows, err
+}
+
+func (d *dialect) lacksAccounting(ctx context.Context) bool {
+	config, err := d.settings.Get(ctx)
+	return err == nil && !config.hasAccounting()
 }
 
 func (d *dialect) History(ctx context.Context, ids []string) ([]cluster.Row, error) {

@@ -132,6 +132,19 @@ func TestGPUJobRanksAndAPlateOfPackedTasks(t *testing.T) {
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(wells))), 1536)
 }
 
+func TestInvalidAccountBlocksOnlyWhereThereAreAccounts(t *testing.T) {
+	t.Parallel()
+	for r, want := range map[*rig]executor.Cause{sharedRig(t): executor.Queued, accountingRig(t): executor.Quota} {
+		r.wrap("squeue", `real "$@" | sed s/JobHeldUser/InvalidAccount/`)
+		id := r.submit(native(r.script("true"), "--hold"))
+		statuses, err := r.ex().Status(r.ctx(), id)
+		require.NoError(t, err)
+		assert.Equal(t, want, statuses[0].Cause)
+		assert.Equal(t, want == executor.Quota, statuses[0].Blocked)
+		require.NoError(t, r.ex().Cancel(r.ctx(), id))
+	}
+}
+
 const refuseExportFile = `for word; do case $word in --export-f*)
 echo "sbatch: unrecognized option '$word'" >&2; echo 'Try "sbatch --help" for more information' >&2; exit 255
 esac; done; real "$@"`

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/backends/slurm/internal/release"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/testing/slurmlab"
 	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
@@ -104,7 +105,8 @@ func TestNativeSignalReachesTheCommand(t *testing.T) {
 
 func TestWaitingJobsSayWhy(t *testing.T) {
 	t.Parallel()
-	r := ownRig(t, "PartitionName=shut Nodes=c1 State=DOWN")
+	// Without accounting, 23.11 writes InvalidAccount over the reasons.
+	r := rigOn(t, slurmlab.New(t, slurmlab.Config{Conf: []string{"PartitionName=shut Nodes=c1 State=DOWN"}, Accounting: sharedRig(t).release() == 2311}))
 	r.run("scontrol", "update", "nodename=g2", "state=drain", "reason=repair")
 	hog := r.script("await never")
 	hog.Resources = resources.Request{Nodes: 2, Mode: resources.Exclusive}
