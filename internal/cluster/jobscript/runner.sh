@@ -121,7 +121,8 @@ _m_runner_attend() {
 		_m_runner_why=interrupted
 	elif [ -n "$_m_runner_wish" ]; then
 		_m_runner_why=$_m_runner_wish
-	elif [ "$_m_task_walltime" -gt 0 ] && [ "$_m_now" -ge "$_m_runner_deadline" ]; then
+	elif [ "$_m_task_walltime" -gt 0 ] && [ "$_m_runner_seen" -ge "$_m_runner_deadline" ]; then
+		# The present time may be past a suspension for which the deadline has yet to be moved.
 		_m_runner_why=timed-out
 	else
 		return 0
