@@ -69,6 +69,9 @@ func unsetVariables(job executor.Job) string {
 	// sbatch itself the script would not have those either.
 	if job.Env["SLURM_CPUS_PER_GPU"] != "" {
 		names = append(names, "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+	} else if job.Env["SLURM_GPUS_PER_TASK"] != "" {
+		// The srun of 24.11 refuses that one beside a list that has only the cores.
+		names = append(names, "SLURM_TRES_PER_TASK")
 	}
 	return "_m_sched_unset_variables() { unset " + strings.Join(names, " ") + "; }\n"
 }
