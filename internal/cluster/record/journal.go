@@ -102,8 +102,9 @@ func (p *Pack) apply(s *journal, fields []string) {
 			s.archived[stream][place] = extent{at: v[0], length: v[1]}
 		}
 	case old && len(fields) == 2:
-		place, stream, named := outputNamed(strings.TrimPrefix(fields[1], s.file("")))
-		if v, ok := numbers(fields, 1); ok && named && v[0] >= 0 {
+		name, ours := strings.CutPrefix(fields[1], s.file(""))
+		place, stream, named := outputNamed(name)
+		if v, ok := numbers(fields, 1); ok && ours && named && v[0] >= 0 {
 			s.archiveRing(place, stream, v[0])
 		}
 	}
