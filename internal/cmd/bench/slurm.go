@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -37,14 +38,17 @@ func startCluster(ctx context.Context, poll time.Duration) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{Lab: lab, poll: poll}
-	before, beforeErr := c.rpcs(ctx)
-	_, lookErr := c.look(ctx)
-	after, afterErr := c.rpcs(ctx)
-	if err := errors.Join(beforeErr, lookErr, afterErr); err != nil {
-		return nil, errors.Join(err, lab.Close())
+	c := &cluster{Lab: lab, poll: poll, rpcsPerLook: math.MaxInt}
+	// The least count is the true one, since a node may register during any one look.
+	for range 3 {
+		before, beforeErr := c.rpcs(ctx)
+		_, lookErr := c.look(ctx)
+		after, afterErr := c.rpcs(ctx)
+		if err := errors.Join(beforeErr, lookErr, afterErr); err != nil {
+			return nil, errors.Join(err, lab.Close())
+		}
+		c.rpcsPerLook = min(c.rpcsPerLook, after-before)
 	}
-	c.rpcsPerLook = after - before
 	return c, nil
 }
 
@@ -140,7 +144,8 @@ func (c *cluster) measure(ctx context.Context, tasks int, work func(trial) (usag
 		return s, err
 	}
 	ended := time.Now()
-	s.elapsed, s.working = ended.Sub(began), ended.Sub(<-firstTask)
+	// The first task may be noticed only after the last, when there are few.
+	s.elapsed, s.working = ended.Sub(began), max(0, ended.Sub(<-firstTask))
 
 	ours, err := c.awaitIdle(ctx)
 	if err != nil {
