@@ -141,17 +141,10 @@ func (p *poller) changed(id ID) {
 func (p *poller) wake() {
 	switch {
 	case p.running:
-		signal(p.woken)
+		backoff.Wake(p.woken)
 	case p.life.enter():
 		p.running = true
 		go p.run()
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

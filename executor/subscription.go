@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/muster/muster/internal/backoff"
 )
 
 // subscription is one watcher's mailbox. It holds only the latest update of each job, so the poller never waits for a
@@ -109,7 +111,7 @@ func (p *poller) notify(round uint64, id ID, u update) {
 			reader.order = append(reader.order, id)
 		}
 		reader.inbox[id] = u
-		signal(reader.wake)
+		backoff.Wake(reader.wake)
 	}
 	if u.last() {
 		p.drop(id, func(reader watcher) bool { return reader.informed })

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/backends/googlebatch"
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/testing/batchtest"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -204,4 +205,9 @@ func (l *lab) refuses(job executor.Job, kind error, field string) error {
 	require.EqualError(l, submitErr, err.Error())
 	require.Equal(l, before, l.server.Calls(""))
 	return err
+}
+
+func TestMain(m *testing.M) {
+	testtool.AtOnce(6)
+	m.Run()
 }

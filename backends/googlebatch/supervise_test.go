@@ -119,6 +119,7 @@ func TestTheSupervisorUnderEachShell(t *testing.T) {
 	t.Parallel()
 	for _, program := range []string{"dash", "bash", "busybox"} {
 		t.Run(program, func(t *testing.T) {
+			t.Parallel()
 			path, err := testtool.Find(program)
 			if err != nil {
 				testtool.Lacks(t, err)

@@ -5,7 +5,6 @@ package local_test
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"io"
 	"log"
 	"os"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/muster/muster/backends/local"
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -34,8 +34,7 @@ func TestMain(m *testing.M) {
 	if signal.Ignored(os.Interrupt) {
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
-	// These tests wait far more than they compute. An explicit -parallel still wins.
-	_ = flag.Set("test.parallel", "12")
+	testtool.AtOnce(12)
 	m.Run()
 }
 

@@ -25,6 +25,11 @@ import (
 // realVariable opts in to tests on the server that this host's qsub reaches. It names a directory that the nodes share.
 const realVariable = "MUSTER_TEST_PBS"
 
+func TestMain(m *testing.M) {
+	testtool.AtOnce(6)
+	m.Run()
+}
+
 // site is one test's view of the stand-in or of a real server.
 type site struct {
 	*testing.T

@@ -30,13 +30,13 @@ const idsPerCall = 4000
 // Where sbatch says that a job went to a named cluster, as a site's wrapper may arrange, the job's ID is
 // "number;cluster", and every command about it names that cluster.
 type dialect struct {
-	session      cluster.Session
-	opts         Options
-	given        *resources.Inventory // Site.Inventory
-	discovered   atomic.Pointer[resources.Inventory]
-	version      *lazy.Value[release.Release]
-	settings     *lazy.Value[settings]
-	noAccounting atomic.Bool
+	session    cluster.Session
+	opts       Options
+	given      *resources.Inventory // Site.Inventory
+	discovered atomic.Pointer[resources.Inventory]
+	version    *lazy.Value[release.Release]
+	settings   *lazy.Value[settings]
+	noHistory  atomic.Bool // sacct is missing, or has nothing to ask
 
 	mu       sync.Mutex
 	clusters []string // those that sbatch has named
@@ -156,13 +156,13 @@ func (d *dialect) History(ctx context.Context, ids []string) ([]cluster.Row, err
 		return all, nil
 	}
 	err := eachCluster(ids, func(name string, numbers []string) error {
-		if d.noAccounting.Load() {
+		if d.noHistory.Load() {
 			return nil
 		}
 		out, err := d.session.Run(ctx, "", onCluster(name, historyCommand(d.release(ctx)), "--jobs="+strings.Join(numbers, ","))...)
 		switch {
 		case errors.Is(err, exec.ErrNotFound), strings.Contains(out.Stderr, "accounting storage is disabled"):
-			d.noAccounting.Store(true)
+			d.noHistory.Store(true)
 			return nil
 		case err == nil && out.ExitCode != 0:
 			return commandError("sacct", out)

@@ -2,7 +2,6 @@ package slurm_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -22,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/testing/nfslab"
 	"github.com/muster/muster/internal/testing/slurmlab"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -51,8 +51,7 @@ func TestMain(m *testing.M) {
 	beClientIfAsked()
 	// Whatever misses its lab then fails, and cannot find a real cluster.
 	_ = os.Setenv("SLURM_CONF", os.DevNull)
-	// These tests wait far more than they compute. An explicit -parallel still wins.
-	_ = flag.Set("test.parallel", "12")
+	testtool.AtOnce(12)
 	m.Run()
 	for _, lab := range sharedLabs {
 		if lab != nil {

@@ -1,7 +1,6 @@
 package slurm_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -122,12 +121,9 @@ func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, inv.Notes)
 	r.opts.Site.Inventory = &inv
-	checked := r.open()
-	r.opts.Site.Inventory = &resources.Inventory{}
-	unchecked := r.open()
 
-	var started, refused int
-	for range testtool.Size(80, 400) {
+	salloc := func(args ...string) error { return asUser("salloc", args...) }
+	started, refused := r.agreeWithSalloc(salloc, testtool.Size(80, 400), func() executor.Job {
 		request := resources.Request{
 			Nodes: 1 + rng.IntN(3)/2, PPN: []int{1, 2, 2, 4, 8}[rng.IntN(5)], Memory: []resources.Bytes{1000, 2000, 3000}[rng.IntN(3)] * resources.MiB,
 			Walltime: []time.Duration{10, 10, 30, 31, 60, 90, 200}[rng.IntN(7)] * time.Minute,
@@ -140,21 +136,8 @@ func TestRefusesExactlyWhatTheLimitsNeverStart(t *testing.T) {
 			job.Resources.Mode = resources.Exclusive
 		}
 		job.Account, job.QOS = accounts[rng.IntN(len(accounts))], qos[rng.IntN(len(qos))]
-		plan, err := unchecked.Plan(t.Context(), job)
-		require.NoError(t, err)
-		options := shellOptions(plan)
-		slurmErr := asUser("salloc", slices.Concat([]string{"--immediate"}, options, []string{"true"})...)
-
-		_, err = checked.Plan(t.Context(), job)
-		assert.Equal(t, slurmErr != nil, errors.Is(err, resources.ErrUnsatisfiable), "%s\nSlurm: %v\nmuster: %v", options, slurmErr, err)
-		if slurmErr != nil {
-			refused++
-			continue
-		}
-		started++
-		require.Eventually(t, func() bool { return r.run("squeue", "-ah") == "" }, patience, 5*time.Millisecond)
-	}
-	t.Logf("Slurm started %d and refused %d", started, refused)
+		return job
+	})
 	assert.Greater(t, min(started, refused), testtool.Size(10, 60))
 }
 

@@ -120,35 +120,45 @@ func shellOptions(plan executor.Plan) []string {
 	return options[:slices.IndexFunc(options, func(word string) bool { return word == "srun" || word == "--pty" })]
 }
 
-// An idle cluster starts at once whatever it can ever start, so salloc --immediate is the judge.
+// agreeWithSalloc checks that muster refuses exactly those of the drawn jobs that Slurm does not start. An idle cluster
+// starts at once whatever it can ever start, so salloc --immediate is the judge.
+func (r *rig) agreeWithSalloc(salloc func(args ...string) error, count int, draw func() executor.Job) (started, refused int) {
+	checked := r.open()
+	r.opts.Site.Inventory = &resources.Inventory{}
+	unchecked := r.open()
+	for range count {
+		job := draw()
+		plan, err := unchecked.Plan(r.t.Context(), job)
+		require.NoError(r.t, err)
+		options := shellOptions(plan)
+		slurmErr := salloc(slices.Concat([]string{"--immediate"}, options, []string{"true"})...)
+
+		_, err = checked.Plan(r.t.Context(), job)
+		assert.Equal(r.t, slurmErr != nil, errors.Is(err, resources.ErrUnsatisfiable), "%s\nSlurm: %v\nmuster: %v", options, slurmErr, err)
+		if slurmErr != nil {
+			refused++
+			continue
+		}
+		started++
+		require.Eventually(r.t, func() bool { return r.run("squeue", "-ah") == "" }, patience, 10*time.Millisecond)
+	}
+	r.t.Logf("Slurm started %d and refused %d", started, refused)
+	return started, refused
+}
+
 func TestRefusesExactlyWhatSlurmCannotStart(t *testing.T) {
 	t.Parallel()
 	r := ownRig(t,
 		"PartitionName=mixed Nodes=ALL MaxNodes=3 MaxMemPerCPU=3000",
 		"PartitionName=small Nodes=ALL MaxTime=30 MaxCPUsPerNode=6 MaxMemPerNode=20000",
 		"PartitionName=wide Nodes=ALL MinNodes=2")
-	checked := r.open()
-	r.opts.Site.Inventory = &resources.Inventory{}
-	unchecked := r.open()
-
 	rng := rand.New(rand.NewPCG(1, 2))
-	var started, refused int
-	for range testtool.Size(60, 300) {
-		job := needing([]string{"cpu", "gpu", "mixed", "small", "wide"}[rng.IntN(5)], randomRequest(rng))
-		plan, err := unchecked.Plan(t.Context(), job)
-		require.NoError(t, err)
-		options := shellOptions(plan)
-		_, slurmErr := r.lab.Run(t.Context(), "salloc", slices.Concat([]string{"--immediate"}, options, []string{"true"})...)
-
-		_, err = checked.Plan(t.Context(), job)
-		assert.Equal(t, slurmErr != nil, errors.Is(err, resources.ErrUnsatisfiable), "%s\nSlurm: %v\nmuster: %v", options, slurmErr, err)
-		if slurmErr != nil {
-			refused++
-			continue
-		}
-		started++
-		require.Eventually(t, func() bool { return r.run("squeue", "-h") == "" }, patience, 50*time.Millisecond)
+	salloc := func(args ...string) error {
+		_, err := r.lab.Run(t.Context(), "salloc", args...)
+		return err
 	}
-	t.Logf("Slurm started %d and refused %d", started, refused)
+	started, refused := r.agreeWithSalloc(salloc, testtool.Size(60, 300), func() executor.Job {
+		return needing([]string{"cpu", "gpu", "mixed", "small", "wide"}[rng.IntN(5)], randomRequest(rng))
+	})
 	assert.Greater(t, min(started, refused), testtool.Size(10, 75))
 }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"flag"
 	"io"
 	"os"
 	"os/exec"
@@ -38,7 +37,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	_ = os.Setenv("MUSTER_CONFIG", os.DevNull) // A developer's default site may be a real cluster.
-	_ = flag.Set("test.parallel", "8")         // the tests mostly wait; an explicit -parallel still wins
+	testtool.AtOnce(8)
 	m.Run()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/executor"
 	"github.com/muster/muster/internal/cluster"
 	"github.com/muster/muster/internal/testing/clustersim"
+	"github.com/muster/muster/internal/testing/testtool"
 	"github.com/muster/muster/resources"
 )
 
@@ -101,7 +102,7 @@ func (r *rig) misfortune(random *rand.Rand) (full bool) {
 
 // Whatever happens, nothing runs twice, everything ends, no final state changes, and each is true.
 func TestPromisesHoldInChaos(t *testing.T) {
-	for seed := range uint64(38) {
+	for seed := uint64(0); seed < 38; seed += testtool.Size[uint64](4, 1) {
 		// Of the jobs from seed 30 on, most are pooled.
 		withPool := func(o *cluster.Options) {
 			if seed >= 30 {

@@ -54,13 +54,6 @@ func newDispatcher(b *backend, pool record.Pool) *dispatcher {
 	return d
 }
 
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // follow adds a job to the list. The newest job says how the pool's allocations are asked for.
 func (d *dispatcher) follow(j *record.Job) {
 	if j.Followed, d.jobs, d.busyAt = true, append(d.jobs, j.ID), time.Now(); !j.Submitted.Before(d.newest) {
@@ -69,7 +62,7 @@ func (d *dispatcher) follow(j *record.Job) {
 	if d.ctx.Err() != nil {
 		return
 	}
-	if wake(d.toHand); !d.active {
+	if backoff.Wake(d.toHand); !d.active {
 		d.active = true
 		d.spell++
 		spell := d.spell
@@ -194,7 +187,7 @@ func (d *dispatcher) followStints(ctx context.Context, l *record.Loaded, allocat
 	}
 	for _, j := range stale {
 		if j.Failed() && len(j.Dependents) > 0 {
-			wake(d.toTend)
+			backoff.Wake(d.toTend)
 		}
 	}
 	for _, s := range over {

@@ -80,7 +80,7 @@ func (d *dispatcher) tend(ctx context.Context, last bool) error {
 	}
 	defer d.tending.Release(1)
 	defer d.tended.Store(true)
-	defer wake(d.toHand)
+	defer backoff.Wake(d.toHand)
 	for {
 		r, err := d.judge(ctx)
 		var c change

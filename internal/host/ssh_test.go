@@ -108,6 +108,7 @@ func TestSSHLoginShells(t *testing.T) {
 
 func TestSSHCostOfManyPaths(t *testing.T) {
 	t.Parallel()
+	testtool.Require(t, remoteTools...)
 	// Every program that the far end starts is noted.
 	tools, log := t.TempDir(), t.TempDir()+"/started"
 	for _, name := range remoteTools {

@@ -176,3 +176,8 @@ func (j *job) taskEnds() map[string]string {
 	}
 	return ends
 }
+
+func TestMain(m *testing.M) {
+	testtool.AtOnce(8)
+	m.Run()
+}

@@ -3,10 +3,12 @@
 package testtool
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 )
 
@@ -49,3 +51,7 @@ func Size[T any](usual, long T) T {
 	}
 	return usual
 }
+
+// AtOnce is for the TestMain of tests that wait far more than they compute. It lets that many run in parallel, however
+// few the cores. An explicit -parallel still wins.
+func AtOnce(tests int) { _ = flag.Set("test.parallel", strconv.Itoa(tests)) }
