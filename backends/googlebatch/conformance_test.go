@@ -43,6 +43,7 @@ func TestConformance(t *testing.T) {
 
 func TestConformanceWithAWorkBucket(t *testing.T) {
 	needProcesses(t)
+	testtool.Dear(t)
 	batchtest.NeedMounts(t)
 	server := batchtest.Start(t, batchtest.Config{DeleteDelay: 100 * time.Millisecond})
 	storage := server.Storage(workBucket)

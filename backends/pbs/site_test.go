@@ -71,6 +71,9 @@ func everywhere(t *testing.T, test func(*site)) {
 // dearly is everywhere for a test of code that the dialects share. Only a long run has it on both stand-ins.
 func dearly(t *testing.T, test func(*site)) {
 	t.Helper()
+	if os.Getenv(realVariable) == "" {
+		testtool.Dear(t)
+	}
 	onDialects(t, testtool.Size([]string{pbslab.Pro}, []string{pbslab.Torque, pbslab.Pro}), pbslab.Options{}, test)
 	onRealServer(t, test)
 }

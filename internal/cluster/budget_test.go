@@ -49,10 +49,9 @@ func (r *rig) submitMany(count int) (ids []executor.ID) {
 }
 
 func TestWaitingCostsTwentyFileOperationsASecond(t *testing.T) {
-	for count, within := range map[int]time.Duration{1: 2 * time.Second, 300: 2 * time.Second, 5000: 10 * time.Second} {
+	for count, within := range map[int]time.Duration{1: 2 * time.Second, 300: 2 * time.Second, testtool.Size(600, 5000): 10 * time.Second} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			takes := testtool.Size(10*time.Second, time.Minute)
-			simulate(t, site{Held: true, Work: func(string, int) work { return work{Takes: takes} }}, func(t *testing.T, r *rig) {
+			simulate(t, site{Held: true}, func(t *testing.T, r *rig) {
 				ids := r.submitMany(count)
 				seenAt := r.watch(ids...)
 				time.Sleep(15 * time.Second)
@@ -61,7 +60,7 @@ func TestWaitingCostsTwentyFileOperationsASecond(t *testing.T) {
 				assert.LessOrEqual(t, r.ex.Login.Operations()-before, 20*30)
 
 				r.Start(fmt.Sprint(count))
-				time.Sleep(takes + within)
+				time.Sleep(time.Minute + within)
 				assert.NotZero(t, seenAt(ids[count-1]), "an end on a node")
 				require.NoError(t, r.Open().Cancel(r.ctx(), ids[0]))
 				time.Sleep(within)

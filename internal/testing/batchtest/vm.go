@@ -22,6 +22,7 @@ import (
 	"cloud.google.com/go/batch/apiv1/batchpb"
 	logtype "google.golang.org/genproto/googleapis/logging/type"
 
+	"github.com/muster/muster/internal/testing/leftover"
 	"github.com/muster/muster/internal/testing/testtool"
 )
 
@@ -256,14 +257,8 @@ func (v *vm) environment(runnable *batchpb.Runnable) []string {
 func killMarked(marker string) {
 	for found := true; found; {
 		found = false
-		files, _ := filepath.Glob("/proc/[0-9]*/environ")
-		for _, file := range files {
-			env, _ := os.ReadFile(file)
-			if !slices.Contains(strings.Split(string(env), "\x00"), marker) {
-				continue
-			}
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			if process, err := os.FindProcess(pid); err == nil {
+		for _, marked := range leftover.Processes("environ", marker+"\x00") {
+			if process, err := os.FindProcess(marked.PID); err == nil {
 				found = process.Kill() == nil || found
 				_ = process.Release()
 			}

@@ -25,11 +25,21 @@ func Require(t testing.TB, programs ...string) {
 // Lacks ends the test, for want of what err describes.
 func Lacks(t testing.TB, err error) {
 	t.Helper()
-	if os.Getenv("MUSTER_REQUIRE_TOOLS") == "1" {
+	if whole() {
 		t.Fatalf("%v, and MUSTER_REQUIRE_TOOLS=1 forbids skipping", err)
 	}
 	t.Skip(err)
 }
+
+// Dear skips a test that starts thousands of processes, unless nothing may be skipped.
+func Dear(t testing.TB) {
+	t.Helper()
+	if !whole() && !Long() {
+		t.Skip("this test is dear, and runs with MUSTER_REQUIRE_TOOLS=1")
+	}
+}
+
+func whole() bool { return os.Getenv("MUSTER_REQUIRE_TOOLS") == "1" }
 
 // Find returns the path of a program in PATH or in the directories of daemons, which an ordinary user's PATH lacks.
 func Find(program string) (string, error) {
