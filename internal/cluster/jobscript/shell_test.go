@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -212,7 +213,7 @@ func TestUsageLeavesOutTheWatcher(t *testing.T) {
 	}
 	inEachShell(t, func(t *testing.T, n *node) {
 		// The watcher spends a second on its question, and kills the command while the job's shell cannot run.
-		n.write(n.work+"/asked", "rm \"$0\"; trap exit XCPU; ulimit -St 1; while :; do :; done")
+		n.write(n.work+"/asked", "rm \"$0\"; echo $PPID >\"$WORK/watcher\"; trap exit XCPU; ulimit -St 1; while :; do :; done")
 		j := n.job("job", "trap '' TERM; sleep 0.3; echo $$ >pid; kill -STOP $PPID; hold a", func(s *script) {
 			lasting(time.Second)(s)
 			s.Grace = time.Second
@@ -222,6 +223,22 @@ func TestUsageLeavesOutTheWatcher(t *testing.T) {
 			pid := strings.TrimSpace(read(n.work + "/pid"))
 			return (pid != "" && strings.Contains(read("/proc/"+pid+"/stat"), ") Z ")) || j.outcome("0.verdict") != ""
 		})
+		// The scheduler signals one process after another, and the watcher's turn can come as it waits to be dismissed.
+		watcher, err := strconv.Atoi(strings.TrimSpace(read(n.work + "/watcher")))
+		require.NoError(t, err)
+		var nap string
+		napsAgain := func() bool {
+			before := nap
+			nap = read(fmt.Sprintf("/proc/%d/task/%[1]d/children", watcher))
+			stat := read(fmt.Sprintf("/proc/%d/stat", watcher))
+			if nap == "" {
+				nap = before
+			}
+			return nap != before || stat == "" || strings.Contains(stat, ") Z ")
+		}
+		await.True(t, "the watcher waits", napsAgain)
+		_ = syscall.Kill(watcher, syscall.SIGTERM)
+		await.True(t, "the watcher has heard", napsAgain)
 		u.signal(syscall.SIGTERM)
 		u.signal(syscall.SIGCONT)
 		u.wait()

@@ -32,7 +32,12 @@ _m_watch_run() {
 	done
 	_m_usage_save
 	# The job's shell takes the time of its ended children for the command's, so this one stays until it is dismissed.
-	if kill -0 "$$" 2>/dev/null; then _m_clock_nap 5000; fi
+	_m_clock_read
+	_m_watch_due=$((_m_now + 5000))
+	while kill -0 "$$" 2>/dev/null && [ "$_m_now" -lt "$_m_watch_due" ]; do
+		_m_clock_nap "$((_m_watch_due - _m_now))"
+		_m_clock_read
+	done
 }
 
 # _m_watch_discount TOOK keeps the part of a round in which the command could not run from counting as its walltime.
