@@ -70,6 +70,18 @@ func TestFailedPrologIsNoCancel(t *testing.T) {
 	}
 }
 
+func TestFailedPrologIsNoFailureOfTheScript(t *testing.T) {
+	for fault, want := range map[string]executor.Cause{"": executor.NotStarted, "Prolog error": executor.NodeFailure} {
+		simulate(t, site{Accounts: true, HangsInProlog: true, NodeFault: fault}, func(t *testing.T, r *rig) {
+			id := r.submit(keyed("k"))
+			time.Sleep(time.Minute)
+			r.End(ending{ExitCode: 1}, "1")
+			assert.Contains(t, r.ends(id, outcome{executor.Failed, want, -1}).Message, fault)
+			assert.Equal(t, 1, r.Calls("nodes"))
+		})
+	}
+}
+
 func TestRenamedJobIsStillItself(t *testing.T) {
 	for _, hidden := range []bool{false, true} {
 		simulate(t, site{Held: true, HidesMarks: hidden, Work: doing(work{Takes: time.Hour})}, func(t *testing.T, r *rig) {

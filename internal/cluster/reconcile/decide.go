@@ -49,7 +49,7 @@ type Accounts struct {
 	Cluster   string // the name of the one that was asked, if it is known
 }
 
-// NodeFault is what the scheduler says of the nodes on which a job was canceled before it began.
+// NodeFault is what the scheduler says of the nodes on which a job has ended before it began.
 type NodeFault struct {
 	Reason string // empty if they are not at fault
 	Err    error  // an outage
@@ -69,7 +69,7 @@ type Needs struct {
 	Descendants []*record.Job        // what waits for these is about to fail
 	Logs        []record.UnitOf      // the scheduler's
 	Accounts    []string             // submissions that have left the queue
-	Nodes       map[string]time.Time // whose faults since then may explain a cancel
+	Nodes       map[string]time.Time // whose faults since then may explain an end
 	Probe       string               // a submission whose absence is about to be believed
 }
 
@@ -233,23 +233,23 @@ func (d *decider) examineUnit(j *record.Job, n int) {
 	if e.fromLog, _ = d.Explain(u.Log); j.WarnsWithTerm {
 		e.fromLog.Canceled = false // The scheduler logs the warning in the same words.
 	}
-	// A scheduler that may not requeue a job whose node has failed to start it cancels the job instead.
-	if e.row.Canceled && e.row.Nodes != "" && u.Claim == nil && j.CancelOf(n) == nil {
-		fault, asked := d.NodeFaults[e.row.Nodes]
-		switch {
-		case !asked && d.Current:
+	verdict := d.judge(e, listed)
+	if verdict == nil || !d.Current {
+		return
+	}
+	if e.mayBeNodeFault() {
+		switch fault, asked := d.NodeFaults[e.row.Nodes]; {
+		case !asked:
 			d.Needs.Nodes[e.row.Nodes] = j.Submitted
 			return
 		case fault.Err != nil:
 			d.troubles[j] = fault.Err
 			return
 		case fault.Reason != "":
-			e.row.Canceled, e.row.Cause, e.row.Message = false, executor.NodeFailure, fault.Reason
+			verdict = e.verdict(executor.Failed, executor.NodeFailure, fault.Reason)
 		}
 	}
-	if verdict := d.judge(e, listed); verdict != nil && d.Current {
-		d.Writes = append(d.Writes, j.PutVerdict(n, verdict))
-	}
+	d.Writes = append(d.Writes, j.PutVerdict(n, verdict))
 }
 
 // judge returns the verdict that the evidence allows by now, or nil. hasRow says that the scheduler tells of the end.

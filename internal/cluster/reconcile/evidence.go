@@ -88,6 +88,13 @@ func (e evidence) presumedOutcome() *record.Record {
 	return e.verdict(executor.Failed, executor.Lost, "it has left the queue without having begun")
 }
 
+// mayBeNodeFault reports whether the unit has ended as one does whose node could not start it. A scheduler that may not
+// requeue such a job cancels it, or says that its script has exited with 1.
+func (e evidence) mayBeNodeFault() bool {
+	row := e.row
+	return row.Nodes != "" && e.unit.Claim == nil && e.job.CancelOf(e.number) == nil && (row.Canceled || (row.Cause == "" && row.ExitCode == 1))
+}
+
 // verdict adds the best exit code and time that the evidence has.
 func (e evidence) verdict(state executor.State, cause executor.Cause, message string) *record.Record {
 	r := record.Verdict(e.now, state, cause, message)

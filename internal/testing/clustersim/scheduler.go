@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -216,6 +217,7 @@ func (dialect) Explain(log string) (cluster.Row, bool) {
 type Ending struct {
 	Cause    executor.Cause
 	Canceled bool
+	ExitCode int  // that it gives a script which it could not start
 	Abrupt   bool // the script gets no chance to write
 	Requeues bool
 	CutOff   bool // the script runs on, since the scheduler cannot reach its node
@@ -246,6 +248,7 @@ func (c *Cluster) end(how Ending, ids []string) {
 			continue
 		}
 		j.row.Phase, j.row.Cause, j.row.Canceled, j.row.Ended = cluster.Ended, how.Cause, how.Canceled, time.Now()
+		j.row.ExitCode = cmp.Or(how.ExitCode, j.row.ExitCode)
 		if log := c.disk.find(j.log(), true); log != nil {
 			log.data = []byte(how.Cause)
 		}
