@@ -1,7 +1,10 @@
 package pbs_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -158,6 +161,26 @@ func TestAParentThatEndsDuringTheSubmit(t *testing.T) {
 			return serve()
 		})
 		s.succeeds(s.submit(after(s.job("true"), false, parent)))
+	})
+}
+
+func TestParentsThatKeepEndingAreNoOutage(t *testing.T) {
+	onStandIns(t, pbslab.Options{NoHistory: true}, func(s *site) {
+		parents := make([]executor.ID, 6)
+		for i := range parents {
+			parents[i] = s.submit(s.job(afterFile(strconv.Itoa(i))))
+		}
+		var ended atomic.Int32
+		s.lab.Intercept(func(args []string, serve func() pbslab.Reply) pbslab.Reply {
+			if args[0] == "qsub" && int(ended.Load()) < len(parents) {
+				n := int(ended.Add(1))
+				assert.NoError(s, os.WriteFile(filepath.Join(s.dir, strconv.Itoa(n-1)), nil, 0o600))
+				s.eventually("a parent ends", func() bool { return len(s.lab.Live()) == len(parents)-n })
+			}
+			return serve()
+		})
+		s.succeeds(s.submit(after(s.job("true"), false, parents...)))
+		assert.EqualValues(s, len(parents), ended.Load())
 	})
 }
 

@@ -99,7 +99,7 @@ func (s *server) Submit(ctx context.Context, b cluster.Submission) (string, erro
 	if err == nil && out.ExitCode != 0 && onlyGone(out) {
 		rows, _ := s.History(ctx, []string{id})
 		if !slices.ContainsFunc(rows, func(r cluster.Row) bool { return r.Cause != executor.NotStarted }) {
-			return "", fmt.Errorf("%w: the server dropped job %s, whose parent had just ended", executor.ErrUnavailable, id)
+			return "", fmt.Errorf("%w, and the server has dropped job %s", cluster.ErrParentGone, id)
 		}
 	}
 	return id, nil
@@ -129,9 +129,9 @@ func (s *server) qsub(ctx context.Context, script string, args []string) (string
 }
 
 var (
-	// passingPattern matches, on Torque, the refusal of a job whose parent has just ended.
-	passingPattern = regexp.MustCompile(`(?i)invalid job dependency`)
-	fullPattern    = regexp.MustCompile(`(?i)maximum number of jobs|would exceed .*limit`)
+	// parentGonePattern matches, on Torque, the refusal of a job whose parent has just ended.
+	parentGonePattern = regexp.MustCompile(`(?i)invalid job dependency`)
+	fullPattern       = regexp.MustCompile(`(?i)maximum number of jobs|would exceed .*limit`)
 )
 
 // refusalKinds names the field that a server's refusal is about. The first match counts.
@@ -152,10 +152,13 @@ var refusalKinds = []struct {
 
 func submitError(out host.Output) error {
 	killed := out.ExitCode > 128 && out.ExitCode <= 128+15 // the servers' own codes start at 153
-	if killed || strings.TrimSpace(out.Stderr) == "" || outagePattern.MatchString(out.Stderr) || passingPattern.MatchString(out.Stderr) {
+	if killed || strings.TrimSpace(out.Stderr) == "" || outagePattern.MatchString(out.Stderr) {
 		return unavailable("qsub", out)
 	}
 	problem := said(out)
+	if parentGonePattern.MatchString(problem) {
+		return fmt.Errorf("%w: qsub: %s", cluster.ErrParentGone, problem)
+	}
 	if fullPattern.MatchString(problem) {
 		return fmt.Errorf("%w: qsub: %s", executor.ErrQueueFull, problem)
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -11,6 +12,9 @@ import (
 	"github.com/muster/muster/internal/policy"
 	"github.com/muster/muster/resources"
 )
+
+// ErrParentGone says that a scheduler would not hold a job for another that has just ended.
+var ErrParentGone = fmt.Errorf("%w: a job to wait for has just ended", executor.ErrUnavailable)
 
 // Dialect is all that differs from one scheduler to the next. It translates and makes single calls through its
 // [Session], and is safe for concurrent use. A call that may succeed later, or whose effect is unknown, fails with
@@ -52,8 +56,8 @@ type Dialect interface {
 	Command(s Submission) []string
 
 	// Submit runs Command and returns the ID of the job or array. Any error but ErrUnavailable and the context's
-	// says that no job was made: a *resources.Error for a refusal. If a job in s.After has just gone, which a
-	// second try cures, that is ErrUnavailable. A refusal for the user's number of jobs is ErrQueueFull.
+	// says that no job was made: a *resources.Error for a refusal. If a job in s.After has just gone, that is
+	// [ErrParentGone]. A refusal for the user's number of jobs is ErrQueueFull.
 	Submit(ctx context.Context, s Submission) (string, error)
 
 	// Queue returns every job of the user that the scheduler remembers, with one row per array element. It fails
@@ -69,7 +73,7 @@ type Dialect interface {
 	Probe(ctx context.Context, id string) ([]Row, error)
 
 	// NodeFault returns why the nodes of a Row are out of service, if that is a failure to prepare or to launch a job
-	// since the given time, and otherwise "". It is called for a job that was canceled on its nodes before it began.
+	// since the given time, and otherwise "". It is called for a job that has ended on its nodes before it began.
 	NodeFault(ctx context.Context, nodes string, since time.Time) (string, error)
 
 	// Cancel ends jobs and elements, by their Row.ID, or whole arrays, by their Row.SubmissionID, from a Queue call just

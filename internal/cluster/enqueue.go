@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/executor"
@@ -112,7 +113,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 				return unfinished(err)
 			}
 		}
-		ids[number], err = b.dialect.Submit(ctx, s)
+		ids[number], err = b.submitAfterLive(ctx, s)
 		switch full := errors.Is(err, executor.ErrQueueFull); {
 		case err == nil:
 		case ctx.Err() != nil || (errors.Is(err, executor.ErrUnavailable) && !full):
@@ -137,6 +138,26 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		return b.deferRest(ctx, j)
 	}
 	return nil
+}
+
+// submitAfterLive tries again for as long as the queue shows that more of the submission's parents have ended. That is
+// no outage, and may well happen many times to a job with many parents.
+func (b *backend) submitAfterLive(ctx context.Context, s Submission) (string, error) {
+	for {
+		id, err := b.dialect.Submit(ctx, s)
+		if !errors.Is(err, ErrParentGone) {
+			return id, err
+		}
+		queue, outage := b.queue.snapshot(ctx)
+		if outage != nil {
+			return "", err
+		}
+		live := slices.DeleteFunc(slices.Clone(s.After), func(p Parent) bool { return !queue.IsAlive(p.SubmissionID) })
+		if len(live) == len(s.After) {
+			return "", err
+		}
+		s.After = live
+	}
 }
 
 // submissionOf returns a submission as the dialect takes it, less its dependencies.

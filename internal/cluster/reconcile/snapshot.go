@@ -20,6 +20,7 @@ type Snapshot struct {
 	bySubmission map[owner][]*Row
 	byElement    map[element][]*Row
 	liveNonces   map[string]bool
+	liveIDs      map[string]bool          // by SubmissionID
 	liveByJob    map[executor.ID][]string // the SubmissionID of each marked row that is alive
 	unmarked     map[string]string        // the SubmissionID of each row without a mark, by its ID on the node
 }
@@ -40,7 +41,7 @@ type element struct {
 func NewSnapshot(began time.Time, rows []Row, err error) *Snapshot {
 	s := &Snapshot{
 		Began: began, Err: err, bySubmission: map[owner][]*Row{}, byElement: map[element][]*Row{},
-		liveNonces: map[string]bool{}, liveByJob: map[executor.ID][]string{}, unmarked: map[string]string{},
+		liveNonces: map[string]bool{}, liveIDs: map[string]bool{}, liveByJob: map[executor.ID][]string{}, unmarked: map[string]string{},
 	}
 	var mark record.Mark
 	var marked bool
@@ -52,6 +53,7 @@ func NewSnapshot(began time.Time, rows []Row, err error) *Snapshot {
 		}
 		if row.Alive() {
 			s.Live++
+			s.liveIDs[row.SubmissionID] = true
 		}
 		o := owner{nonce: mark.Nonce, number: mark.Submission}
 		if !marked {
@@ -153,6 +155,9 @@ func (s *Snapshot) SubmissionID(j *record.Job, submission int) (id string, alive
 	}
 	return id, false
 }
+
+// IsAlive reports whether the scheduler has a job or array of that ID which has not ended.
+func (s *Snapshot) IsAlive(submissionID string) bool { return s.liveIDs[submissionID] }
 
 // hasLive reports whether the scheduler has something of the job that has not ended.
 func (s *Snapshot) hasLive(j *record.Job) bool {
