@@ -216,8 +216,8 @@ func checkTimeOut(c *Trial) {
 func checkSignal(c *Trial) {
 	for signal, code := range map[string]int{"INT": 7, "USR1": 128 + 10, "KILL": 128 + 9} {
 		mark := rand.Text()
-		// Apptainer passes on the signal that its group has had too, and the second must not find the shell leaving.
-		id := c.Submit(c.Shell(`trap 'trap "" INT; exit 7' INT; echo ready; while :; do sleep 1 & wait $!; done`, mark))
+		// Apptainer gets the signal too. It passes that on, or dies of it if the container has ended first.
+		id := c.Submit(c.Shell(`trap 'trap "" INT; sleep 2; exit 7' INT; echo ready; while :; do sleep 1 & wait $!; done`, mark))
 		c.Prints(id, "ready\n")
 		require.NoError(c, c.Executor.Signal(c.ctx, signal, id))
 		assert.Equal(c, code, c.Ends(id, executor.Failed, executor.Exited).ExitCode, signal)
