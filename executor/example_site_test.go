@@ -97,6 +97,30 @@ func ExampleStatus_usage() {
 	// Output: 1m30s of processor time, 1200M of 8G
 }
 
+// A waiting job says when the scheduler expects to start it, or that waiting will not help.
+func ExampleStatus_waiting() {
+	ctx := context.Background()
+	ex := executortest.New(nil, executortest.Options{Outcome: func(job executor.Job, _ int) executortest.Outcome {
+		if job.Name == "huge" {
+			return executortest.Outcome{Wait: time.Hour, Blocked: true}
+		}
+		return executortest.Outcome{Wait: time.Hour, ExpectedWait: 2 * time.Hour}
+	}})
+	defer ex.Close()
+
+	for _, name := range []string{"small", "huge"} {
+		id := orExit(ex.Submit(ctx, executor.Job{Name: name, Command: []string{"./simulate"}}))
+		if status := orExit(ex.Status(ctx, id))[0]; status.Blocked {
+			fmt.Println(name, "exceeds a limit")
+		} else {
+			fmt.Println(name, "should start in", status.ExpectedStart.Sub(status.Submitted).Round(time.Minute))
+		}
+	}
+	// Output:
+	// small should start in 2h0m0s
+	// huge exceeds a limit
+}
+
 // The reason for a cancel is stored with the job, where any program can read it.
 func ExampleWithCancelReason() {
 	ctx := context.Background()

@@ -123,3 +123,22 @@ func ExampleRun_again() {
 	// failed after 96 runs
 	// succeeded after 97 runs
 }
+
+// With AvoidFailedNodes, the next attempt keeps off a node that has failed.
+func ExampleRun_avoidFailedNodes() {
+	ex := simulate(func(job executor.Job, _ int) executortest.Outcome {
+		fmt.Println("avoiding", job.AvoidNodes)
+		if len(job.AvoidNodes) == 0 {
+			return executortest.Outcome{Nodes: "c7", Cause: executor.NodeFailure}
+		}
+		return executortest.Outcome{Nodes: "c8"}
+	})
+	defer ex.Close()
+
+	result, err := retry.Run(context.Background(), executor.Job{Command: []string{"./train"}}, retry.Policy{AvoidFailedNodes: true}, ex)
+	fmt.Println(result.Status.State, "on", result.Status.Nodes, err)
+	// Output:
+	// avoiding []
+	// avoiding [c7]
+	// succeeded on [c8] <nil>
+}

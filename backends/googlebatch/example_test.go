@@ -114,3 +114,33 @@ func ExampleOptions_catalogue() {
 	fmt.Println(plan.Notes[0])
 	// Output: machine type m4-megamem-112 has 112 vCPUs and 1488G
 }
+
+// A job with files needs a bucket to move them through.
+func ExampleOptions_workBucket() {
+	job := executor.Job{Script: "./count >counts.txt", Outputs: []executor.File{{Path: "counts.txt"}}}
+	for _, bucket := range []string{"", "gs://my-bucket/muster"} {
+		ex, err := googlebatch.New(googlebatch.Options{Project: "my-project", Region: "us-central1", WorkBucket: bucket})
+		if err != nil {
+			log.Fatal(err)
+		}
+		_, err = ex.Plan(context.Background(), job)
+		fmt.Println(err)
+		ex.Close()
+	}
+	// Output:
+	// Outputs: on Google Batch, files go through a bucket, and none is named: set Options.WorkBucket, or work-bucket in the URL
+	// <nil>
+}
+
+// With Quotas, Plan asks the project whether the job would have to wait, and for what. That needs credentials.
+func ExampleOptions_quotas() {
+	ex, err := googlebatch.New(googlebatch.Options{Project: "my-project", Region: "us-central1", Quotas: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer ex.Close()
+
+	job := executor.Job{Command: []string{"./train"}, Resources: resources.Request{GPU: resources.GPU{Count: 1, Type: "l4"}}}
+	plan, err := ex.Plan(context.Background(), job)
+	fmt.Println(plan.Notes, err)
+}

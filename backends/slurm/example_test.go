@@ -57,3 +57,24 @@ func ExampleNew_plan() {
 	// srun --nodes=1 --ntasks-per-node=1 --cpus-per-task=4 --mem=4096M --gres=gpu:gtxtitan:4 --partition=gpu --qos=short
 	// GPU.Type: no node has "gtxtitans": did you mean "gtxtitan"?
 }
+
+// Some sites refuse --mem and --gres. The request is still checked against their nodes.
+func ExampleOptions_wholeNodes() {
+	site := executor.Site{Inventory: &resources.Inventory{Queues: []resources.Queue{{
+		Name:  "gpu",
+		Nodes: []resources.NodeType{{Cores: 8, Memory: 64 * resources.GiB, GPUs: map[string]int{"h100": 4}}},
+	}}}}
+	ex, err := slurm.New(slurm.Options{Site: site, StateDir: "/scratch/me/muster", WholeNodes: true, GPUOption: "gpus-per-node"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer ex.Close()
+
+	plan, err := ex.Plan(context.Background(), executor.Job{
+		Command:   []string{"./train"},
+		Resources: resources.Request{Memory: 32 * resources.GiB, GPU: resources.GPU{Count: 4}},
+	})
+	options, _, _ := strings.Cut(strings.Join(plan.Shell, " "), " --pty ")
+	fmt.Println(options, err)
+	// Output: srun --nodes=1 --ntasks-per-node=1 --cpus-per-task=1 --gpus-per-node=4 --exclusive --partition=gpu <nil>
+}

@@ -30,3 +30,24 @@ func ExampleParseArgs() {
 	fmt.Println(err)
 	// Output: --partiton: sbatch has no such option: did you mean "--partition"?
 }
+
+// A Parser that knows the cluster's release refuses an option that came later.
+func ExampleParser() {
+	for _, release := range []string{"22.05", "24.11"} {
+		_, err := slurm.Parser{Release: release}.ParseArgs([]string{"sbatch", "--oom-kill-step=1", "train.sh"})
+		fmt.Println(release, err)
+	}
+	// Output:
+	// 22.05 --oom-kill-step: is not an option of sbatch in Slurm 22.05: remove it; it came with Slurm 24.11
+	// 24.11 <nil>
+}
+
+// A parsed job keeps the script's own words for its resources, and Slurm is given those.
+func ExampleParseScript_written() {
+	job, err := slurm.ParseScript("#!/bin/sh\n#SBATCH --ntasks=8 --mem-per-cpu=1G\nsrun ./solve\n")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(job.Written.Scheduler, job.Written.Options)
+	// Output: slurm [--ntasks=8 --mem-per-cpu=1G]
+}
