@@ -92,7 +92,7 @@ type Filter struct {
 
 // LogOptions selects what [Executor.Logs] reads.
 type LogOptions struct {
-	Stderr bool  // standard error instead of standard output
+	Stderr bool  // standard error instead of standard output; where both go to one file, either reads all of it
 	Offset int64 // in bytes; negative: from the end
 	Follow bool  // keep reading until the job ends
 }
