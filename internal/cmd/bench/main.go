@@ -1,7 +1,7 @@
 // Bench measures muster beside the ways of running many tasks that it replaces, in the same run, and prints ratios.
 // The Slurm rows run on a private cluster on loopback.
 //
-//	go run ./internal/cmd/bench                      # everything: about 20 minutes on two cores
+//	go run ./internal/cmd/bench                      # everything, in about an hour on two cores
 //	go run ./internal/cmd/bench -rows xargs,local -shells dash
 package main
 
