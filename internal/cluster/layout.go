@@ -111,7 +111,18 @@ func allocationCount(p executor.Pack, tasks int, task, usable time.Duration) (co
 	return count, notes
 }
 
-// chunkSize is how many tasks a slot claims at once. Each chunk costs a file, and tasks wait behind those before them.
-func chunkSize(tasks, slots int) int {
-	return min(256, max(tasks/(12*slots), min(8, tasks/(2*slots)), 1))
+// chunks divides the tasks for that many slots. Each chunk costs the file server a dozen calls, and only small ones let
+// the slots end together. So each round of chunks shares out two thirds of what is left.
+func chunks(tasks, slots int) (all []jobscript.Chunks) {
+	least := max(min(8, tasks/(2*slots)), 1)
+	for left := tasks; left > 0; {
+		size := min(256, max(2*left/(3*slots), least))
+		count := min(slots, (left+size-1)/size)
+		if len(all) == 0 || all[len(all)-1].Size != size {
+			all = append(all, jobscript.Chunks{Size: size})
+		}
+		all[len(all)-1].Count += count
+		left -= count * size
+	}
+	return all
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/muster/muster/executor"
+	"github.com/muster/muster/internal/cluster/jobscript"
 	"github.com/muster/muster/internal/cluster/record"
 )
 
@@ -72,6 +73,23 @@ func TestAllocationsCoverTheWorstCase(t *testing.T) {
 	count, notes = allocationCount(pack, 1_000_000, 10*time.Minute, time.Hour)
 	assert.Equal(t, 20_000, count)
 	assert.Equal(t, []string{"20000 allocations are planned, and tasks that use all of their Walltime would need 50000: raise Pack.Walltime or Pack.Slots"}, notes)
+}
+
+func TestChunksCoverTheTasksAndShrink(t *testing.T) {
+	assert.Equal(t, []jobscript.Chunks{{Count: 8, Size: 128}, {Count: 8, Size: 42}, {Count: 8, Size: 14}, {Count: 8, Size: 8}}, chunks(1536, 8))
+	assert.Equal(t, []jobscript.Chunks{{Count: 5, Size: 1}}, chunks(5, 8))
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		tasks, slots := 1+random.IntN(1<<random.IntN(21)), 1+random.IntN(1<<random.IntN(12))
+		covered, count, size := 0, 0, 257
+		for _, c := range chunks(tasks, slots) {
+			require.Less(t, c.Size, size)
+			covered, count, size = covered+c.Count*c.Size, count+c.Count, c.Size
+		}
+		require.True(t, tasks <= covered && covered < tasks+size, "%d tasks, %d slots: %d are covered", tasks, slots, covered)
+		require.GreaterOrEqual(t, count, min(tasks, slots), "every slot has work")
+		require.LessOrEqual(t, count, tasks/256+6*slots)
+	}
 }
 
 func TestClock(t *testing.T) {

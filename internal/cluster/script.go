@@ -82,7 +82,7 @@ func (b *backend) script(d *draft, run record.Run, account host.Account) jobscri
 		s.Process, s.Idle, s.Memory = launch.Process{}, d.idle, job.Resources.Memory
 	}
 	if d.Kind == jobscript.Pack {
-		s.Slots, s.Chunk = job.Pack.Slots, chunkSize(d.Tasks, job.Pack.Allocations*job.Pack.Slots)
+		s.Slots, s.Chunks = job.Pack.Slots, chunks(d.Tasks, job.Pack.Allocations*job.Pack.Slots)
 		s.GPUs, s.TaskWalltime = job.Resources.GPU.Count, job.Resources.Walltime
 	}
 	return s

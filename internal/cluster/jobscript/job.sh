@@ -5,16 +5,16 @@
 #
 # Reads: _m_sched_element
 # Sets:  _m_id _m_nonce _m_kind _m_shell _m_units _m_tasks _m_tasks_per_file _m_ranks _m_host_lines _m_each_rank
-#        _m_slots _m_chunk _m_gpus _m_walltime _m_usable _m_granted _m_task_walltime _m_grace _m_warn _m_record_grace
+#        _m_slots _m_chunks _m_gpus _m_walltime _m_usable _m_granted _m_task_walltime _m_grace _m_warn _m_record_grace
 #        _m_tick _m_own_clock _m_wrapped _m_append _m_redirects _m_keep_spares _m_relays_output _m_warns_with_term
 #        _m_list _m_missing _m_asks_for_gpu _m_own_files _m_requeues _m_loose_shape _m_setup _m_nothing_to_do
-#        _m_cannot_record _m_work_left _m_newline _m_idle _m_megabytes _m_shared
+#        _m_cannot_record _m_work_left _m_newline _m_idle _m_megabytes _m_shared _m_chunk_count
 
 _m_job_reset() {
 	_m_id='' _m_nonce='' _m_kind='' _m_shell='' _m_setup=''
 	_m_list='' # the function that lists the files of the job, or of the task in hand; empty if there are none
 	_m_missing=''
-	_m_units=0 _m_tasks=0 _m_tasks_per_file=0 _m_slots=0 _m_chunk=0
+	_m_units=0 _m_tasks=0 _m_tasks_per_file=0 _m_slots=0 _m_chunks='' _m_chunk_count=0
 	_m_gpus=0      # for each task of a pack
 	_m_ranks=0     # on each node
 	_m_each_rank=0 # how many copies the launcher starts

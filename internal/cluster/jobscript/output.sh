@@ -9,7 +9,7 @@
 # Reads: _m_mine _m_newline
 # Sets:  _m_out _m_err _m_wrote
 
-_m_output_batch=32
+_m_output_batch=128
 _m_output_largest=262144 # a larger file stays where it is, since a copy would need its space twice
 
 _m_output_start() {
@@ -19,7 +19,7 @@ _m_output_start() {
 # _m_output_open replaces the files that the last task wrote to. _m_wrote is 0 for neither, 1 for both, 2 for the
 # standard output and 3 for the standard error.
 _m_output_open() {
-	[ "$_m_out$_m_err" != 00 ] || mkdir -p "$_m_mine" || return 1
+	[ "$_m_out$_m_err" != 00 ] || [ -d "$_m_mine" ] || mkdir "$_m_mine" || return 1
 	case $_m_wrote in [12]) command exec 5>>"$_m_mine/$_m_out.out" || return 1 ;; esac
 	case $_m_wrote in [13]) command exec 6>>"$_m_mine/$_m_err.err" || return 1 ;; esac
 	_m_wrote=0
@@ -38,6 +38,12 @@ _m_output_keep() {
 	[ "$_m_output_count" -lt "$_m_output_batch" ]
 }
 
+# _m_output_sizes FILE... prints the size and the name of each. This node has written them, so it need not ask the file
+# server. Only a recent stat can be told so, and wc, which every system has, opens each file.
+_m_output_sizes() {
+	cd "$_m_mine" && { stat --cached=always -c '%s %n' "$@" || stat -c '%s %n' "$@" || wc -c "$@"; }
+} 2>/dev/null
+
 # _m_output_archive appends the kept files to the archive, and says in the journal where each now lies. If that fails,
 # the files stay, and can still be read.
 # shellcheck disable=SC2046,SC2086 # the names are numbers and dots
@@ -46,8 +52,7 @@ _m_output_archive() {
 	# NFS would hide a file that is removed while it is open, and not free it.
 	case $_m_wrote in [12]) exec 5>&- ;; esac
 	case $_m_wrote in [13]) exec 6>&- ;; esac
-	# Unlike wc, stat does not open the files, which on NFS costs two calls each.
-	set -- $(cd "$_m_mine" && exec 2>/dev/null && { stat -c '%s %n' $_m_output_files || wc -c $_m_output_files; })
+	set -- $(_m_output_sizes $_m_output_files)
 	_m_output_files='' _m_output_count=0 _m_output_moved='' _m_output_lines='' _m_output_at=$_m_output_archived
 	while [ "$#" -ge 2 ]; do
 		if [ "$2" != total ] && [ "$1" -le "$_m_output_largest" ]; then
@@ -58,7 +63,7 @@ _m_output_archive() {
 	done
 	[ -n "$_m_output_moved" ] || return 0
 	# The size is checked since a process that outlived its task may have written more, and would shift all the rest.
-	if (cd "$_m_mine" && cat $_m_output_moved >>"$_m_mine.archive" && [ $(wc -c <"$_m_mine.archive") = "$_m_output_at" ]); then
+	if (cd "$_m_mine" && cat $_m_output_moved >>"$_m_mine.archive" && set -- $(_m_output_sizes "$_m_mine.archive") && [ "${1-}" = "$_m_output_at" ]); then
 		_m_output_archived=$_m_output_at
 		_m_slot_note "${_m_output_lines#"$_m_newline"}"
 		(cd "$_m_mine" && exec rm -f $_m_output_moved)

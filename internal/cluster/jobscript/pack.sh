@@ -39,17 +39,19 @@ _m_pack_main() {
 	exit "$_m_pack_result"
 }
 
-# _m_pack_tick asks the file server, once a second and for all the slots, whether there is mail or an idle slot.
+# _m_pack_read_mail is how the watcher asks the file server for all the slots at once. Its pattern opens the mail's
+# directory, so that NFS then shows them the other letters too.
+_m_pack_read_mail() {
+	set -- "$_m_run"/mail/signal.*
+	if [ -e "$1" ] && [ ! -e "$_m_run/$_m_unit.signaled" ]; then true >"$_m_run/$_m_unit.signaled"; fi
+}
+
 _m_pack_tick() {
 	trap 'kill -KILL "$!" 2>/dev/null; exit' ALRM
 	trap _m_pack_stopping=TERM TERM
 	trap '_m_pack_stopping=${_m_pack_stopping:-USR2}' USR2
 	while [ -n "$_m_pack_slots" ]; do
 		_m_clock_nap 1000
-		# The pattern opens the mail's directory, so that NFS then shows the other letters too.
-		set -- "$_m_run"/mail/signal.*
-		if [ -e "$1" ] && [ ! -e "$_m_run/$_m_unit.signaled" ]; then true >"$_m_run/$_m_unit.signaled"; fi
-		_m_record_look_again "$_m_run/claims"
 		# shellcheck disable=SC2086 # one word per slot, NUMBER:PROCESS
 		set -- $_m_pack_slots
 		_m_pack_slots=''

@@ -59,8 +59,9 @@ type Script struct {
 	Launcher     []string
 	RelaysOutput bool
 
-	Slots, Chunk, GPUs int // of a pack; GPUs is per task
-	TaskWalltime       time.Duration
+	Slots, GPUs  int // of a pack; GPUs is per task
+	Chunks       []Chunks
+	TaskWalltime time.Duration
 
 	Idle   time.Duration   // of a pool's allocation
 	Memory resources.Bytes // likewise
@@ -68,6 +69,9 @@ type Script struct {
 	Parents    []Parent
 	KeepSpares bool
 }
+
+// Chunks is Count lots of Size tasks, each of which a slot claims at once. The last of a pack may be short.
+type Chunks struct{ Count, Size int }
 
 // Clock says when a unit is stopped, and by whom. It is zero if the walltime is left to the site.
 type Clock struct {
@@ -109,7 +113,6 @@ func (s Script) Launch() string {
 	count("host_lines", s.Nodes*s.Ranks)
 	count("each_rank", s.EachRank)
 	count("slots", s.Slots)
-	count("chunk", s.Chunk)
 	count("gpus", s.GPUs)
 	millis("walltime", s.Clock.Walltime)
 	millis("usable", s.Clock.Usable)
@@ -134,8 +137,19 @@ func (s Script) Launch() string {
 	set("loose_shape", s.LooseShape)
 	set("keep_spares", s.KeepSpares)
 	set("relays_output", s.RelaysOutput)
+	s.writeChunks(&b)
 	s.writeFunctions(&b)
 	return b.String()
+}
+
+func (s Script) writeChunks(b *strings.Builder) {
+	words, count := "", 0
+	for _, c := range s.Chunks {
+		words, count = fmt.Sprintf("%s %d:%d", words, c.Count, c.Size), count+c.Count
+	}
+	if count > 0 {
+		fmt.Fprintf(b, "_m_chunks='%s' _m_chunk_count=%d\n", words[1:], count)
+	}
 }
 
 func (s Script) writeFunctions(b *strings.Builder) {

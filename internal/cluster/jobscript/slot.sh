@@ -3,7 +3,7 @@
 #
 # Reads: _m_run _m_unit _m_umask _m_gpus _m_task_walltime _m_path _m_task _m_now _m_result _m_out _m_err _m_wrote
 #        _m_newline _m_cannot_record _m_cpu _m_peak _m_list _m_missing _m_code _m_deadline _m_runner_count
-#        _m_runner_deadline _m_term
+#        _m_runner_began _m_runner_deadline _m_term
 # Sets:  _m_mine _m_number _m_next _m_end _m_runner_message _m_runner_stopping _m_runner_why _m_runner_wish
 
 # _m_slot_main UNIT DEADLINE LATEST UMASK SLOT
@@ -26,12 +26,12 @@ _m_slot_main() {
 		[ -z "$_m_list" ] || _m_slot_make_directories
 		while [ "$_m_next" -lt "$_m_end" ] && _m_slot_may_begin; do _m_slot_run_task; done
 		_m_slot_note ''
-		_m_claims_give_back
+		[ "$_m_next" -ge "$_m_end" ] || _m_claims_give_back
 		if [ "$_m_runner_count" -gt 32 ]; then _m_runner_forget_children; fi
 	done
+	_m_claims_finish
 	_m_runner_forget_children
 	_m_output_finish
-	_m_claims_finish
 	exit "$_m_result"
 }
 
@@ -72,18 +72,9 @@ _m_slot_run_task() {
 	fi
 	_m_number=$_m_next _m_next=$((_m_next + 1)) _m_slot_first=''
 	_m_command_load_task
-	# The journal comes before the look at the markers, and a client does the reverse, so one sees the other.
+	# The journal comes before the look at the mail, and a client does the reverse, so one sees the other.
 	_m_slot_note "B $_m_number $_m_now $_m_out $_m_err"
-	[ "$_m_next" -lt "$_m_end" ] || _m_claims_drop_hold
-	if [ -e "$_m_run/claims/fence.$_m_unit.$_m_number" ]; then
-		# A client has given this allocation up for dead, and has given back its tasks.
-		_m_slot_note "X $_m_number"
-		_m_end=0 _m_runner_stopping=1
-		return 0
-	elif [ -e "$_m_run/mail/cancel.$_m_number" ]; then
-		_m_slot_note "E $_m_number $_m_now -1 canceled 0"
-		return 0
-	fi
+	if [ -e "$_m_run/mail/alert.$_m_number" ] && _m_slot_pass_over; then return 0; fi
 
 	_m_slot_used=''
 	_m_runner_run _m_slot_be_task
@@ -97,6 +88,18 @@ _m_slot_run_task() {
 		_m_slot_note ''
 		_m_output_archive
 		_m_clock_read
+	fi
+}
+
+# _m_slot_pass_over fails if the task is to run after all. A client leaves an alert before either of these files, so that
+# a task with neither costs the file server one question.
+_m_slot_pass_over() {
+	if [ -e "$_m_run/claims/fence.$_m_unit.$_m_number" ]; then
+		# A client has given this allocation up for dead, and has given back its tasks.
+		_m_slot_note "X $_m_number"
+		_m_end=0 _m_runner_stopping=1
+	else
+		[ -e "$_m_run/mail/cancel.$_m_number" ] && _m_slot_note "E $_m_number $_m_now -1 canceled 0"
 	fi
 }
 
@@ -128,8 +131,10 @@ _m_slot_measure() {
 _m_slot_tend() {
 	_m_slot_measure
 	_m_record_send_output "$_m_number" "$_m_mine/$_m_out.out" "$_m_mine/$_m_err.err"
-	# The ticker has made NFS look again, so these cost the file server nothing.
-	if [ -n "$_m_runner_stopping" ] || { [ "$_m_next" -lt "$_m_end" ] && [ -e "$_m_run/claims/idle" ]; }; then _m_claims_give_back; fi
+	# A hold is kept from one chunk to the next, unless the last task is slow.
+	[ "$_m_next" -lt "$_m_end" ] || [ "$((_m_now - _m_runner_began))" -lt 1000 ] || _m_claims_drop_hold
+	# The watcher has made NFS look again, so these cost the file server nothing.
+	if [ -n "$_m_runner_stopping" ] || [ -e "$_m_run/mail/idle" ]; then _m_claims_give_back; fi
 	if [ -e "$_m_run/$_m_unit.signaled" ]; then _m_process_read_mail "$_m_number" _m_runner_deliver; fi
-	if [ -e "$_m_run/mail/cancel.$_m_number" ]; then _m_runner_wish=canceled; fi
+	if [ -e "$_m_run/mail/alert.$_m_number" ] && [ -e "$_m_run/mail/cancel.$_m_number" ]; then _m_runner_wish=canceled; fi
 }

@@ -78,7 +78,7 @@ _m_watch_deliver() {
 _m_watch_once() {
 	_m_watch_number=0
 	if [ "$_m_kind" = array ]; then _m_watch_number=$_m_unit; fi
-	_m_process_read_mail "$_m_unit" _m_watch_deliver
+	if [ "$_m_kind" = pack ]; then _m_pack_read_mail; else _m_process_read_mail "$_m_unit" _m_watch_deliver; fi
 	if [ -n "$_m_watch_in_setup" ] && [ -s "$_m_run/$_m_unit.deadline" ] && read -r _m_watch_due <"$_m_run/$_m_unit.deadline"; then
 		_m_watch_in_setup='' _m_deadline=$((_m_watch_due + _m_watch_added))
 	fi

@@ -32,6 +32,7 @@ const (
 	tasksDir      = "tasks"
 	mailDir       = "mail"
 	claimsDir     = "claims"
+	alertMail     = "alert"
 	cancelMail    = "cancel"
 	withdrawnMail = "withdrawn"
 	deferredMail  = "deferred"
@@ -65,6 +66,8 @@ func (k kind) name(number int) string { return strconv.Itoa(number) + "." + stri
 func mail(name string) string { return mailDir + "/" + name }
 
 func numbered(name string, n int) string { return name + "." + strconv.Itoa(n) }
+
+func alertName(task int) string { return mail(numbered(alertMail, task)) }
 
 // NewNonce returns the name of a new run's directory.
 func NewNonce() string { return strings.ToLower(rand.Text()[:10]) }

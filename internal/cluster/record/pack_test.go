@@ -1,7 +1,10 @@
 package record
 
 import (
+	"context"
 	"fmt"
+	"io/fs"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -135,4 +138,32 @@ func TestAHalfWrittenClaimDoesNotDateTheJob(t *testing.T) {
 	var s executor.Status
 	j.Tally.Apply(&s, false)
 	assert.Equal(t, claim.Time, s.Started)
+}
+
+// refusing is a host on which one file cannot be made.
+type refusing struct {
+	host.Host
+	refused string
+	made    []string
+}
+
+func (h *refusing) Create(_ context.Context, files []host.File) (errs []error, _ error) {
+	for _, f := range files {
+		if name := path.Base(f.Path); name == h.refused {
+			errs = append(errs, fs.ErrPermission)
+		} else {
+			errs, h.made = append(errs, nil), append(h.made, name)
+		}
+	}
+	return errs, nil
+}
+
+// A cancel that a client can see and a slot cannot would let a task run that is reported as never begun.
+func TestTaskIsCanceledOnlyAfterItsAlert(t *testing.T) {
+	j, h := packOf(Format, 5), &refusing{refused: "alert.2"}
+	writes := []Write{j.RequestCancel(time.Now(), 1, ""), j.RequestCancel(time.Now(), 2, "")}
+	require.NoError(t, (&Store{host: h}).change(t.Context(), writes))
+	assert.Equal(t, []string{"alert.1", "cancel.1"}, h.made)
+	require.NoError(t, writes[0].Err)
+	require.ErrorIs(t, writes[1].Err, fs.ErrPermission)
 }

@@ -23,6 +23,7 @@ type Write struct {
 	Remove bool
 	Err    error // set by Loaded.Write, unless the file was made by it or by someone else
 
+	alert string      // an empty file that must be there first, since a slot looks no further without it
 	frees *allocation // its tasks are given back by this
 	ends  *allocation // must be fenced before its verdict is written
 	unit  int
@@ -105,7 +106,7 @@ func (j *Job) RequestCancel(now time.Time, task int, reason string) Write {
 	case task < 0:
 		return Write{Job: j, Name: mail(cancelMail), Record: r, keep: func() { into(&j.Cancel)(damagedRecord()) }}
 	case j.Pack != nil:
-		return Write{Job: j, Name: mail(numbered(cancelMail, task)), Record: r}
+		return Write{Job: j, Name: mail(numbered(cancelMail, task)), Record: r, alert: alertName(task)}
 	}
 	return Write{Job: j, Name: mail(numbered(cancelMail, task)), Record: r, keep: func() { j.taskCancels[task] = damagedRecord() }}
 }
@@ -213,14 +214,21 @@ func (l *Loaded) Write(ctx context.Context, writes []Write) error {
 
 // change touches the files, and sets each write's Err.
 func (s *Store) change(ctx context.Context, writes []Write) error {
-	var creations, removals []*Write
+	var alerts, creations, removals []*Write
 	for i := range writes {
-		if w := &writes[i]; w.Remove {
+		switch w := &writes[i]; {
+		case w.Remove:
 			removals = append(removals, w)
-		} else {
+		case w.alert != "":
+			alerts = append(alerts, w)
+		default:
 			creations = append(creations, w)
 		}
 	}
+	if _, _, err := s.create(ctx, alerts, func(w *Write) host.File { return host.File{Path: w.Job.Run.path(w.alert)} }); err != nil {
+		return err
+	}
+	creations = append(creations, slices.DeleteFunc(alerts, func(w *Write) bool { return w.Err != nil })...)
 	if len(removals) > 0 {
 		errs, err := s.host.Delete(ctx, convert(removals, (*Write).path))
 		if err != nil {
@@ -287,7 +295,7 @@ func (l *Loaded) fence(ctx context.Context, j *Job, unit int, a *allocation) (ma
 		for _, s := range a.slots {
 			if s.next < s.limit && !barred[s.next] {
 				barred[s.next] = true
-				fences = append(fences, Write{Job: j, Name: fmt.Sprintf("%s/fence.%d.%d", claimsDir, unit, s.next)})
+				fences = append(fences, Write{Job: j, Name: fmt.Sprintf("%s/fence.%d.%d", claimsDir, unit, s.next), alert: alertName(s.next)})
 			}
 		}
 		if len(fences) == 0 {

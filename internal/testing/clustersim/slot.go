@@ -131,9 +131,10 @@ func (s *slot) runTask() bool {
 	if s.next++; !s.note("B %d %d %d 0", task, now(), s.place) {
 		return false
 	}
-	canceled := func() bool { return s.has(fmt.Sprint("mail/cancel.", task)) }
+	alerted := func() bool { return s.has(fmt.Sprint("mail/alert.", task)) }
+	canceled := func() bool { return alerted() && s.has(fmt.Sprint("mail/cancel.", task)) }
 	switch {
-	case s.has(fmt.Sprint("claims/fence.", s.unit, ".", task)):
+	case alerted() && s.has(fmt.Sprint("claims/fence.", s.unit, ".", task)):
 		s.note("X %d", task)
 		return false
 	case canceled():
