@@ -100,7 +100,7 @@ func (d *draft) finish() {
 	d.Tag = fmt.Sprintf("%s%s-%s-", label(job.Name), d.ID, d.Nonce)
 	d.Login = d.rendering.Script != nil && d.rendering.Script.Login
 	d.Options, d.StopsItself = d.rendering.Options, job.Grace > 0 || !d.rendering.Punctual
-	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, record.LibraryName(jobscript.Library(d.rendering.Hooks))
+	d.WarnsWithTerm, d.Library = d.rendering.WarnsWithTerm, jobscript.LibraryName(d.rendering.Hooks)
 	d.Redirects = d.OwnFiles || job.Stdout+job.Stderr+d.rendering.Stdout+d.rendering.Stderr != ""
 	d.notes = slices.Concat(d.notes, d.rendering.Notes, container.Notes(job))
 }

@@ -109,7 +109,7 @@ func (b *backend) publish(ctx context.Context, d *draft) (*record.Job, error) {
 		Script: b.script(d, j.Run, account), UserScript: d.job.Script, Arguments: summary.Arguments(d.job),
 	}
 	if !j.Pooled() {
-		contents.Library, contents.Env = jobscript.Library(d.rendering.Hooks), b.scriptEnv(account)
+		contents.Hooks, contents.Env = d.rendering.Hooks, b.scriptEnv(account)
 	} else if err := b.store.MarkParents(ctx, j); err != nil {
 		// This comes first, since a pooled job has no later step that a second Submit would complete.
 		return nil, err

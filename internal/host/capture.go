@@ -1,10 +1,9 @@
 package host
 
 import (
+	"bytes"
 	"errors"
-	"io"
 	"os"
-	"strings"
 	"time"
 )
 
@@ -26,11 +25,11 @@ func newCapture() (*capture, error) {
 }
 
 func (c *capture) read() {
-	var text strings.Builder
-	if _, err := io.Copy(&text, c.out); errors.Is(err, os.ErrDeadlineExceeded) {
+	var text bytes.Buffer
+	if _, err := text.ReadFrom(c.out); errors.Is(err, os.ErrDeadlineExceeded) {
 		// The time may have run out before this goroutine had its turn.
 		_ = c.out.SetReadDeadline(time.Now().Add(pipeGrace / 4))
-		_, _ = io.Copy(&text, c.out)
+		_, _ = text.ReadFrom(c.out)
 	}
 	c.text <- text.String()
 }

@@ -11,10 +11,12 @@
 package jobscript
 
 import (
+	"crypto/sha256"
 	"embed"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/muster/muster/internal/jobenv"
 	"github.com/muster/muster/internal/launch"
@@ -67,6 +69,16 @@ func source(names ...string) string {
 
 // Library returns the shell that every job shares, with a scheduler's hooks. It holds nothing of any job's.
 func Library(hooks string) string { return "#!/bin/sh\n" + functions + hooks + "\n" + entryPoint }
+
+// LibraryName returns the name under which jobs find that library. It differs whenever the text does.
+func LibraryName(hooks string) string {
+	common := commonSum()
+	sum := sha256.Sum256(append(common[:], hooks...))
+	return fmt.Sprintf("%x.sh", sum[:12])
+}
+
+// commonSum spares each submit the hashing of a large text that never changes.
+var commonSum = sync.OnceValue(func() [sha256.Size]byte { return sha256.Sum256([]byte(Library(""))) })
 
 // Submitted is what the scheduler is given to start some of a job's units.
 type Submitted struct {

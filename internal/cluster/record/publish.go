@@ -1,9 +1,7 @@
 package record
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,15 +27,9 @@ type Contents struct {
 	UserScript      string   // Job.Script
 	Arguments       []byte   // the tasks', for people
 	Inputs, Outputs []byte   // lists
-	Library         string   // the text that [LibraryName] named
+	Hooks           string   // of the library that the intent names
 	Env             []string // for [Job.Native]
 	Doom            *Record  // the verdict of a job that must never run
-}
-
-// LibraryName returns the name under which every job that uses this text finds it.
-func LibraryName(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return fmt.Sprintf("%x.sh", sum[:12])
 }
 
 // Native is what a scheduler needs to make one submission.
@@ -142,8 +134,7 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 		add(mail(deferredMail), nil, 0)
 	}
 	if !j.Pooled() {
-		shared := []host.File{{Path: j.Run.shared(j.Library), Data: []byte(c.Library)}, {Path: j.Run.shared(environFile), Data: []byte(bareEnviron)}}
-		if err := s.shared.ensure(ctx, s.host, shared); err != nil {
+		if err := s.shared.ensure(ctx, s.host, j, c.Hooks); err != nil {
 			return stateDirError(err)
 		}
 	}
@@ -167,8 +158,8 @@ func (l *Loaded) Adopt(j *Job) *Job {
 type sharedFiles struct{ checked sync.Map }
 
 // ensure also makes the files new, since a purge goes by age and they must last as long as the newest job's own.
-func (s *sharedFiles) ensure(ctx context.Context, h host.Host, files []host.File) error {
-	paths := convert(files, func(f host.File) string { return f.Path })
+func (s *sharedFiles) ensure(ctx context.Context, h host.Host, j *Job, hooks string) error {
+	paths := []string{j.Run.shared(j.Library), j.Run.shared(environFile)}
 	if _, checked := s.checked.Load(paths[0]); checked {
 		if errs, err := h.Touch(ctx, paths); err != nil || errors.Join(errs...) == nil {
 			return err
@@ -178,9 +169,9 @@ func (s *sharedFiles) ensure(ctx context.Context, h host.Host, files []host.File
 	if err != nil {
 		return err
 	}
-	for i, f := range files {
-		if c := contents[i]; c.Err != nil || !bytes.Equal(c.Data, f.Data) {
-			if err := replaceShared(ctx, h, f, c.Err == nil); err != nil {
+	for i, text := range []string{jobscript.Library(hooks), bareEnviron} {
+		if c := contents[i]; c.Err != nil || string(c.Data) != text {
+			if err := replaceShared(ctx, h, host.File{Path: paths[i], Data: []byte(text)}, c.Err == nil); err != nil {
 				return err
 			}
 		}
