@@ -2,6 +2,8 @@ package slurm_test
 
 import (
 	"context"
+	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -154,20 +156,33 @@ func BenchmarkEndIsSeen(b *testing.B) {
 	}
 }
 
-// BenchmarkSubmit compares the Submit of a held job with a call of sbatch for the same, in turns.
+// BenchmarkSubmit compares the Submit of held jobs with a shell loop of sbatch, and with sbatch started directly, in turns.
 func BenchmarkSubmit(b *testing.B) {
+	const jobs = 100
 	r := ownRig(b)
-	job := native(executor.Job{Command: []string{"true"}}, "--hold")
+	job, args := native(executor.Job{Command: []string{"true"}}, "--hold"), []string{"--parsable", "--hold", "--output=/dev/null", "--wrap=true"}
 	r.submit(job)
-	var ours, baseline time.Duration
+	var ours, loop, bare float64
+	var keys int
 	for b.Loop() {
-		began := time.Now()
-		r.run("sbatch", "--hold", "--output=/dev/null", "--wrap=true")
-		between := time.Now()
-		r.submit(job)
-		ours, baseline = ours+time.Since(between), baseline+between.Sub(began)
+		shell := exec.Command("bash", "-ec", fmt.Sprintf("for i in {1..%d}; do id=$(sbatch %s); done", jobs, strings.Join(args, " ")))
+		shell.Env = r.lab.Env()
+		loop += timed(func() { require.NoError(b, shell.Run()) })
+		bare += timed(func() {
+			for range jobs {
+				r.run("sbatch", args...)
+			}
+		})
+		ours += timed(func() {
+			for range jobs {
+				keys++
+				job.Key = strconv.Itoa(keys)
+				r.submit(job)
+			}
+		})
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ours.Seconds()*1000/float64(b.N), "ms/submit")
-	b.ReportMetric(float64(ours)/float64(baseline), "of-baseline")
+	b.ReportMetric(ours*1000/float64(keys), "ms/submit")
+	b.ReportMetric(ours/loop, "of-shell-loop")
+	b.ReportMetric(ours/bare, "of-bare-sbatch")
 }

@@ -108,7 +108,7 @@ func (b *backend) enqueue(ctx context.Context, queue *reconcile.Snapshot, load f
 		if before := number - j.Submissions[number].Behind; before < number && ids[before] != "" {
 			s.After = []Parent{{SubmissionID: ids[before], Array: j.IsArray(before)}}
 		}
-		if number > 0 {
+		if number > 0 || queue != nil {
 			if err := b.store.PutScript(ctx, s.Native); err != nil {
 				return unfinished(err)
 			}

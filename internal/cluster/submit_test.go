@@ -107,6 +107,29 @@ func TestSubmitInAnOutageIsCompletedLater(t *testing.T) {
 	})
 }
 
+// Nothing waits for the submitted script to reach the disk, so a crash of the host can leave it in any of these states.
+func TestSubmitIsCompletedAfterACrashHasDamagedItsScript(t *testing.T) {
+	for name, damage := range map[string]func(string) string{
+		"empty":     func(string) string { return "" },
+		"cut short": half,
+		"with a hole": func(text string) string {
+			return strings.Repeat("\x00", len(text)/8) + text[len(text)/8:]
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, site{Down: true}, func(t *testing.T, r *rig) {
+				id, err := r.ex.Submit(r.ctx(), keyed("k"))
+				require.ErrorIs(t, err, executor.ErrUnavailable)
+				r.rewrite(id, "/0.job", damage)
+				r.restart()
+				r.Change(func(s *site) { s.Down = false })
+				r.ends(r.submit(keyed("k")), success)
+				r.ranOnce("k", 0)
+			})
+		})
+	}
+}
+
 func TestCancelInAnOutageReachesTheSchedulerLater(t *testing.T) {
 	simulate(t, site{Held: true}, func(t *testing.T, r *rig) {
 		id := r.submit(keyed("k"))

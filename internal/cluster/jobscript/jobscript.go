@@ -104,6 +104,12 @@ func (s Submitted) String() string {
 		shell.Quote(s.Shell), variables, starter)
 }
 
+// IsWhole reports whether a file that held a [Submitted] script still has all of it. A crash can cut it short, or leave
+// NULs in it.
+func IsWhole(script string) bool {
+	return strings.HasSuffix(script, starter) && !strings.Contains(script, "\x00")
+}
+
 func flag(set bool) string {
 	if set {
 		return "1"

@@ -65,16 +65,30 @@ func (j *Job) Native(submission int, env []string) Native {
 	return n
 }
 
-// PutScript makes the ScriptFile of a submission after the first. Most spares are never submitted, and need none.
+// script need not outlast a crash: the scheduler keeps a copy, and until it has one, [Store.PutScript] can make it again.
+func (n Native) script(path string) host.File {
+	return host.File{Path: path, Data: []byte(n.Script), Unsynced: true}
+}
+
+// PutScript makes a ScriptFile that is missing or damaged. Publish makes only the first, since most spares are never
+// submitted.
 func (s *Store) PutScript(ctx context.Context, n Native) error {
 	if n.ScriptFile == "" {
 		return nil
 	}
-	errs, err := s.host.Create(ctx, []host.File{{Path: n.ScriptFile, Data: []byte(n.Script)}})
-	if err == nil && errs[0] != nil && !errors.Is(errs[0], fs.ErrExist) {
+	file := n.script(n.ScriptFile)
+	errs, err := s.host.Create(ctx, []host.File{file})
+	if err != nil || errs[0] == nil {
+		return err
+	}
+	if !errors.Is(errs[0], fs.ErrExist) {
 		return stateDirError(errs[0])
 	}
-	return err
+	contents, err := s.host.Read(ctx, []host.Span{{Path: file.Path}})
+	if err != nil || contents[0].Err != nil || jobscript.IsWhole(string(contents[0].Data)) {
+		return err
+	}
+	return replace(ctx, s.host, file, true)
 }
 
 // NativeName returns the name that a submission is given where the scheduler leaves that free.
@@ -128,7 +142,7 @@ func (s *Store) Publish(ctx context.Context, j *Job, c Contents) error {
 		}
 		j.Count()
 	} else if !j.Pooled() {
-		add(jobKind.name(0), []byte(j.Native(0, c.Env).Script), 0)
+		files = append(files, j.Native(0, c.Env).script(j.Nonce+"/"+jobKind.name(0)))
 	}
 	if j.Deferred {
 		add(mail(deferredMail), nil, 0)
@@ -171,7 +185,7 @@ func (s *sharedFiles) ensure(ctx context.Context, h host.Host, j *Job, hooks str
 	}
 	for i, text := range []string{jobscript.Library(hooks), bareEnviron} {
 		if c := contents[i]; c.Err != nil || string(c.Data) != text {
-			if err := replaceShared(ctx, h, host.File{Path: paths[i], Data: []byte(text)}, c.Err == nil); err != nil {
+			if err := replace(ctx, h, host.File{Path: paths[i], Data: []byte(text)}, c.Err == nil); err != nil {
 				return err
 			}
 		}
@@ -182,7 +196,8 @@ func (s *sharedFiles) ensure(ctx context.Context, h host.Host, j *Job, hooks str
 	return err
 }
 
-func replaceShared(ctx context.Context, h host.Host, f host.File, damaged bool) error {
+// replace makes a file that is damaged or missing, unless another process does so first.
+func replace(ctx context.Context, h host.Host, f host.File, damaged bool) error {
 	var err error
 	if damaged {
 		_, err = h.Delete(ctx, []string{f.Path})

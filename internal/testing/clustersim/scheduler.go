@@ -3,6 +3,7 @@ package clustersim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -111,6 +112,9 @@ func (d dialect) Submit(_ context.Context, s cluster.Submission) (string, error)
 	}
 	if d.site.Refusal != nil {
 		return "", d.site.Refusal
+	}
+	if file := d.disk.find(s.ScriptFile, true); s.ScriptFile != "" && (file == nil || string(file.data) != s.Script) {
+		return "", errors.New("the script is missing or damaged")
 	}
 	if most := d.site.MaxQueued; most > 0 && len(d.rows(func(j *job) bool { return j.row.Alive() }))+s.Elements > most {
 		return "", executor.ErrQueueFull
