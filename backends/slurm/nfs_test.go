@@ -242,7 +242,16 @@ func (r *rig) runPackOnTwoNodes(count int) executor.ID {
 func TestNFSPackAtScale(t *testing.T) {
 	const count = 1536
 	r := nfsRig(t)
+	nodeCalls := func() (total int) {
+		for _, calls := range nfslab.Calls(t, "c1", "c2") {
+			total += calls
+		}
+		return total
+	}
+	before := nodeCalls()
 	id := r.runPackOnTwoNodes(count)
+	// The mail is read each second, so the count grows a little on a slow machine. One more call for each task fails.
+	assert.Less(t, nodeCalls()-before, 11*count)
 	r.ranOnce(count)
 	assert.Len(t, r.wait(id).NativeIDs, 2)
 	r.restart()
