@@ -70,7 +70,7 @@ func (a *app) controlCommand(cmd *cobra.Command, allUsage string, named func(con
 		return withSites(func(all sites) error {
 			switch {
 			case len(args) > 0 && *dryRun:
-				statuses, err := statusQuery{names: args}.run(ctx, all)
+				statuses, err := collect(statusQuery{names: args}.run(ctx, all))
 				return errors.Join(err, a.printStatuses(statuses))
 			case len(args) > 0:
 				return named(ctx, all, args)

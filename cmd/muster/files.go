@@ -125,7 +125,7 @@ task N under DIR/N. With --stage-out, only the outputs that it names are brought
 func (a *app) fetch(ctx context.Context, all sites, t target, to string, named []executor.File) error {
 	runs, err := all.statuses(ctx, []target{t})
 	if err == nil && total(runs[0].Tasks) > 0 {
-		runs, err = all.tasks(ctx, t, executor.Filter{})
+		runs, err = collect(all.tasks(ctx, t, executor.Filter{}))
 	}
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -61,21 +62,29 @@ func jsonEncoder(w io.Writer, margin string) *json.Encoder {
 
 func (a *app) printJSON(v any) error { return jsonEncoder(a.stdout, "").Encode(v) }
 
-// printStatusesAsJSON encodes one at a time, since the text of a million would take gigabytes.
-func (a *app) printStatusesAsJSON(statuses []executor.Status) error {
-	if len(statuses) == 0 {
-		return a.printJSON([]jsonStatus{})
-	}
+// printStatusesAsJSON prints each as it comes, since a million would take gigabytes. With only errors, it prints nothing.
+func (a *app) printStatusesAsJSON(found listing) error {
 	var text bytes.Buffer
+	var errs []error
 	out, encoder, separator := bufio.NewWriter(a.stdout), jsonEncoder(&text, "  "), "["
-	for _, s := range statuses {
-		text.Reset()
-		if err := encoder.Encode(jsonStatus(s)); err != nil {
+	for s, err := range found {
+		if text.Reset(); err == nil {
+			err = encoder.Encode(jsonStatus(s))
+		}
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		if _, err := fmt.Fprintf(out, "%s\n  %s", separator, bytes.TrimSpace(text.Bytes())); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s\n  %s", separator, bytes.TrimSpace(text.Bytes()))
 		separator = ","
 	}
-	fmt.Fprintln(out, "\n]")
-	return out.Flush()
+	switch {
+	case separator == ",":
+		fmt.Fprintln(out, "\n]")
+	case len(errs) == 0:
+		fmt.Fprintln(out, "[]")
+	}
+	return errors.Join(append(errs, out.Flush())...)
 }

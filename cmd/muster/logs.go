@@ -70,8 +70,12 @@ func (a *app) printTaskLogs(ctx context.Context, all sites, t target, only []exe
 			return err
 		}
 	}
-	tasks, err := all.tasks(ctx, t, executor.Filter{States: only})
-	for _, s := range tasks {
+	var err error
+	for s, listErr := range all.tasks(ctx, t, executor.Filter{States: only}) {
+		if listErr != nil {
+			err = errors.Join(err, listErr)
+			continue
+		}
 		if s.Started.IsZero() && s.State != executor.Failed && (s.State.Done() || !opts.Follow) {
 			continue
 		}

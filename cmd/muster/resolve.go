@@ -157,16 +157,7 @@ func matching(jobs []executor.Status, name string) []executor.ID {
 
 // list returns what it can, and the errors of the rest.
 func (s site) list(ctx context.Context, f executor.Filter) ([]executor.Status, error) {
-	var statuses []executor.Status
-	var errs []error
-	for status, err := range s.List(ctx, f) {
-		if err != nil {
-			errs = append(errs, err)
-		} else {
-			statuses = append(statuses, status)
-		}
-	}
-	return statuses, errors.Join(errs...)
+	return collect(s.List(ctx, f))
 }
 
 func (a *app) completeJobs(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {

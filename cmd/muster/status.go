@@ -53,14 +53,33 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
-	statuses, err := q.run(ctx, all)
+	var failed bool
+	found := func(yield func(executor.Status, error) bool) {
+		for s, err := range q.run(ctx, all) {
+			if failed = failed || (q.wait && s.Err() != nil); !yield(s, err) {
+				return
+			}
+		}
+	}
+	var err error
+	if a.json {
+		err = a.printStatusesAsJSON(found)
+	} else {
+		err = a.printForPeople(ctx, all, q, found)
+	}
+	if err == nil && failed {
+		return exitCode(exitFailure)
+	}
+	return err
+}
+
+func (a *app) printForPeople(ctx context.Context, all sites, q statusQuery, found listing) error {
+	statuses, err := collect(found)
 	if err != nil && len(statuses) == 0 {
 		return err
 	}
 	var printErr error
 	switch {
-	case a.json:
-		printErr = a.printStatusesAsJSON(statuses)
 	case len(q.names) == 1 && !q.tasks:
 		printErr = a.printDetails(statuses[0], all.summary(ctx, statuses[0].ID))
 	case a.tableWidth() > 0 && len(q.names) == 0 && !q.filter.narrows() && !q.all && !q.wait:
@@ -68,24 +87,22 @@ func (a *app) status(ctx context.Context, all sites, q statusQuery) error {
 	default:
 		printErr = a.printStatuses(statuses)
 	}
-	if err = errors.Join(err, printErr); err == nil && q.wait && slices.ContainsFunc(statuses, func(s executor.Status) bool { return s.Err() != nil }) {
-		return exitCode(exitFailure)
-	}
-	return err
+	return errors.Join(err, printErr)
 }
 
-// run returns the statuses that can be had, and the errors of the rest.
-func (q statusQuery) run(ctx context.Context, all sites) (statuses []executor.Status, err error) {
+func (q statusQuery) run(ctx context.Context, all sites) listing {
+	var statuses []executor.Status
+	var err error
 	if len(q.names) == 0 {
 		if statuses, err = q.filter.at(ctx, all[0]); q.wait && len(statuses) > 0 {
 			ended, waitErr := executor.Wait(ctx, all[0], idsOf(statuses)...)
-			return ended, errors.Join(err, waitErr)
+			return listingOf(ended, errors.Join(err, waitErr))
 		}
-		return statuses, err
+		return listingOf(statuses, err)
 	}
 	targets, unresolved := all.resolve(ctx, q.names)
 	if len(targets) == 0 {
-		return nil, unresolved
+		return listingOf(nil, unresolved)
 	}
 	if statuses, err = all.statuses(ctx, targets); q.wait && len(statuses) > 0 {
 		known := map[executor.ID]bool{}
@@ -100,10 +117,9 @@ func (q statusQuery) run(ctx context.Context, all sites) (statuses []executor.St
 		err = errors.Join(err, waitErr, againErr)
 	}
 	if q.tasks && err == nil {
-		statuses, err = all.tasks(ctx, targets[0], q.filter.Filter)
-		return slices.DeleteFunc(statuses, q.filter.rejects), err
+		return without(all.tasks(ctx, targets[0], q.filter.Filter), q.filter.rejects)
 	}
-	return statuses, errors.Join(unresolved, err)
+	return listingOf(statuses, errors.Join(unresolved, err))
 }
 
 func idsOf(statuses []executor.Status) []executor.ID {

@@ -88,7 +88,7 @@ func (all sites) usage(ctx context.Context, names []string, f selection) (report
 		}
 		job := runs[0]
 		if total(job.Tasks) > 0 {
-			runs, runsErr = all.tasks(ctx, t, executor.Filter{})
+			runs, runsErr = collect(all.tasks(ctx, t, executor.Filter{}))
 		}
 		kind := t.name + "\x00" + describeResources(job.Resources)
 		if alike[kind] == nil {

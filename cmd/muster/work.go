@@ -53,12 +53,16 @@ func (all sites) statuses(ctx context.Context, targets []target) ([]executor.Sta
 	return statuses, errors.Join(errs...)
 }
 
-// tasks returns those of the target that pass the filter, each as its latest run stands.
-func (all sites) tasks(ctx context.Context, t target, f executor.Filter) ([]executor.Status, error) {
+// tasks yields those of the target that pass the filter, each as its latest run stands. There may be a million.
+func (all sites) tasks(ctx context.Context, t target, f executor.Filter) listing {
 	if !t.retried() {
 		f.TasksOf = t.id
-		return all[t.at].list(ctx, f)
+		return all[t.at].List(ctx, f)
 	}
+	return listingOf(all.latestRuns(ctx, t, f))
+}
+
+func (all sites) latestRuns(ctx context.Context, t target, f executor.Filter) ([]executor.Status, error) {
 	index := func(s executor.Status) int {
 		_, i := s.ID.Split()
 		return i
