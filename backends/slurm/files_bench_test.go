@@ -10,7 +10,6 @@ import (
 	"runtime/metrics"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,12 +17,6 @@ import (
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/testing/sshlab"
 )
-
-func timed(do func()) float64 {
-	began := time.Now()
-	do()
-	return time.Since(began).Seconds()
-}
 
 // BenchmarkTransfer reports the times of sending, sending again and fetching, as ratios to tar piped through ssh.
 func BenchmarkTransfer(b *testing.B) {

@@ -156,6 +156,12 @@ func BenchmarkEndIsSeen(b *testing.B) {
 	}
 }
 
+func timed(do func()) float64 {
+	began := time.Now()
+	do()
+	return time.Since(began).Seconds()
+}
+
 // BenchmarkSubmit compares the Submit of held jobs with a shell loop of sbatch, and with sbatch started directly, in turns.
 func BenchmarkSubmit(b *testing.B) {
 	const jobs = 100

@@ -38,12 +38,6 @@ _m_output_keep() {
 	[ "$_m_output_count" -lt "$_m_output_batch" ]
 }
 
-# _m_output_sizes FILE... prints the size and the name of each. This node has written them, so it need not ask the file
-# server. Only a recent stat can be told so, and wc, which every system has, opens each file.
-_m_output_sizes() {
-	cd "$_m_mine" && { stat --cached=always -c '%s %n' "$@" || stat -c '%s %n' "$@" || wc -c "$@"; }
-} 2>/dev/null
-
 # _m_output_archive appends the kept files to the archive, and says in the journal where each now lies. If that fails,
 # the files stay, and can still be read.
 # shellcheck disable=SC2046,SC2086 # the names are numbers and dots
@@ -52,7 +46,10 @@ _m_output_archive() {
 	# NFS would hide a file that is removed while it is open, and not free it.
 	case $_m_wrote in [12]) exec 5>&- ;; esac
 	case $_m_wrote in [13]) exec 6>&- ;; esac
-	set -- $(_m_output_sizes $_m_output_files)
+	# This node has written the files, so it need not ask the file server for their sizes. Only a recent stat can be told
+	# so, and wc opens each file.
+	set -- $(cd "$_m_mine" && exec 2>/dev/null &&
+		{ stat --cached=always -c '%s %n' $_m_output_files || stat -c '%s %n' $_m_output_files || wc -c $_m_output_files; })
 	_m_output_files='' _m_output_count=0 _m_output_moved='' _m_output_lines='' _m_output_at=$_m_output_archived
 	while [ "$#" -ge 2 ]; do
 		if [ "$2" != total ] && [ "$1" -le "$_m_output_largest" ]; then
@@ -63,7 +60,8 @@ _m_output_archive() {
 	done
 	[ -n "$_m_output_moved" ] || return 0
 	# The size is checked since a process that outlived its task may have written more, and would shift all the rest.
-	if (cd "$_m_mine" && cat $_m_output_moved >>"$_m_mine.archive" && set -- $(_m_output_sizes "$_m_mine.archive") && [ "${1-}" = "$_m_output_at" ]); then
+	if (cd "$_m_mine" && cat $_m_output_moved >>"$_m_mine.archive" &&
+		[ $(stat -c %s "$_m_mine.archive" || wc -c <"$_m_mine.archive") = "$_m_output_at" ]); then
 		_m_output_archived=$_m_output_at
 		_m_slot_note "${_m_output_lines#"$_m_newline"}"
 		(cd "$_m_mine" && exec rm -f $_m_output_moved)
