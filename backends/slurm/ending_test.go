@@ -62,7 +62,7 @@ var waysToEnd = map[string]ending{
 				if state := r.nativeState(number); state != "PENDING" {
 					return state != "RUNNING" && state != "COMPLETING"
 				}
-				_, err := r.lab.Run(r.t.Context(), "scontrol", "update", "jobid="+number, "starttime=now")
+				_, err := r.lab.Run(r.t.Context(), "scontrol", "update", "jobid="+number, restartSoon)
 				return err == nil
 			})
 		},

@@ -278,6 +278,10 @@ func (r *rig) run(program string, args ...string) string {
 	return out
 }
 
+// restartSoon lifts the two minutes for which Slurm holds a requeued job. Slurm kills one that starts again in the very
+// second in which its credential was revoked.
+const restartSoon = "StartTime=now+2"
+
 func (r *rig) touch(name string) {
 	r.t.Helper()
 	require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, name), nil, 0o600))

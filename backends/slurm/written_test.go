@@ -143,8 +143,7 @@ func TestEachRequeueIsATurn(t *testing.T) {
 	hurry := func(restarts string) {
 		r.eventually("it is requeued", func() bool { return r.run("squeue", "-hj", number, "-O", "State:|,RestartCnt:") == "PENDING|"+restarts })
 		r.until(id, func(s executor.Status) bool { return s.State == executor.Pending && !s.Started.IsZero() })
-		// Slurm holds a requeued job for the life of a credential.
-		r.run("scontrol", "update", "JobId="+number, "StartTime=now")
+		r.run("scontrol", "update", "JobId="+number, restartSoon)
 	}
 	hurry("1")
 	r.awaitFile("second")
